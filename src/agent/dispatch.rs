@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::{Access, Agent};
@@ -10,13 +11,24 @@ use crate::journal::{self, JobRef, Ruling};
 use crate::protocol::RunId;
 use crate::protocol::chat::ToolCall;
 use crate::protocol::command::{AgendaCommand, Command, Span, ToolCommand};
+pub use crate::protocol::dispatcher::Answer;
+use crate::protocol::dispatcher::{Actor, Dispatcher, Events};
 use crate::protocol::effect::Effect;
 use crate::protocol::run::{Cause, Order, effects};
 use crate::protocol::text::near_miss;
 use crate::protocol::view::{Failure, Response, SoulView, ToolView};
 use crate::registry::{Caller, Present, poll};
 
-pub type Answer = Result<Response, Failure>;
+#[async_trait]
+impl Dispatcher for Agent {
+    async fn carry_out(self: Arc<Self>, _: &Actor, command: Command) -> Answer {
+        self.dispatch(command).await
+    }
+
+    fn listen(&self, after: Option<u64>) -> Events {
+        Box::pin(self.events(after))
+    }
+}
 
 impl From<journal::Error> for Failure {
     fn from(error: journal::Error) -> Self {

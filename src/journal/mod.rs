@@ -39,7 +39,14 @@ pub use usage::Spent;
 use crate::protocol::Time;
 
 pub const FILE: &str = "data/mantisclaw.db";
-const MIGRATIONS: &[M<'_>] = &[M::up(include_str!("migrations/1.sql"))];
+const MIGRATIONS: &[M<'_>] = &[
+    M::up(include_str!("migrations/1.sql")),
+    M::up(include_str!("migrations/2-channels.sql")),
+    M::up(include_str!("migrations/3-team.sql")),
+    M::up(include_str!("migrations/4-fleet.sql")),
+    M::up(include_str!("migrations/5-remote.sql")),
+    M::up(include_str!("migrations/6-people.sql")),
+];
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("the journal cannot be used: {0}")]

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use futures_util::{Stream, stream};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::run::Outcome;
@@ -14,9 +15,9 @@ use super::{ConversationId, Problem, RunId, Time};
 /// How many events a listener may fall behind before it is told to start afresh.
 const KEPT: usize = 4096;
 
-/// Serialises to its data alone.
-#[derive(Clone, Debug, PartialEq, Serialize, schemars::JsonSchema, strum::IntoStaticStr)]
-#[serde(untagged)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[schemars(untagged)]
 #[strum(serialize_all = "snake_case")]
 pub enum Event {
     Tick {
@@ -70,7 +71,7 @@ pub enum Event {
 }
 
 /// A long step, such as a model's download.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Progress {
     pub what: String,
     pub done: u64,
@@ -80,6 +81,16 @@ pub struct Progress {
 impl Event {
     pub fn name(&self) -> &'static str {
         self.into()
+    }
+
+    /// What it holds, without its name.
+    pub fn data(&self) -> Value {
+        json!(self)[self.name()].take()
+    }
+
+    /// The reverse of `name` and `data`.
+    pub fn parse(name: &str, data: &Value) -> Option<Self> {
+        serde_json::from_value(json!({ name: data })).ok()
     }
 
     pub fn run(&self) -> Option<RunId> {

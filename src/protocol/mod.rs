@@ -6,6 +6,7 @@ mod clock;
 pub mod command;
 pub mod conversation;
 pub mod desk;
+pub mod dispatcher;
 pub mod duration;
 pub mod effect;
 pub mod embedding;

@@ -38,7 +38,7 @@ pub fn respond(events: impl Stream<Item = Result<sse::Event, axum::Error>> + Sen
 }
 
 fn frame((id, event): (u64, Arc<Event>)) -> Result<sse::Event, axum::Error> {
-    sse::Event::default().id(id.to_string()).event(event.name()).json_data(event)
+    sse::Event::default().id(id.to_string()).event(event.name()).json_data(event.data())
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -8,7 +8,8 @@ use regex::Regex;
 /// From the bottom up.
 const LAYERS: &[&str] = &[
     "protocol", "markdown", "logging", "home", "journal", "world", "engine", "llm", "identity", "body", "memory",
-    "registry", "skills", "mcp", "tools", "runtime", "agent", "server", "cli",
+    "registry", "skills", "mcp", "tools", "runtime", "team", "agent", "fleet", "voice", "channels", "import", "server",
+    "cli",
 ];
 
 /// Each source file outside the tests, with its top-level module.
