@@ -6,23 +6,24 @@ use anyhow::Context;
 use serde_json::json;
 use tokio::net::TcpListener;
 
+use super::client::Client;
 use crate::agent::{self, Access, Agent};
-use crate::home::{Door, Home};
-use crate::logging::Logs;
-use crate::protocol::{Env, aams};
+use crate::home::Door;
+use crate::protocol::aams;
 use crate::server::Server;
 
-pub async fn run(home: Home, env: Env, port: Option<u16>, logs: &Logs) -> anyhow::Result<()> {
+pub async fn run(client: &Client, port: Option<u16>) -> anyhow::Result<()> {
+    let Client { home, logs, .. } = client;
     let mut signal = std::pin::pin!(signals()?);
-    agent::init(&home)?;
+    agent::init(home)?;
     let _only_daemon = home.lock_daemon()?;
     let lock = tokio::select! {
-        lock = agent::lock(&home) => lock?,
+        lock = agent::lock(home) => lock?,
         () = &mut signal => return Ok(()),
     };
     logs.write_to(&home.body_path(aams::LOGS));
     let flags = port.map_or(json!({}), |port| json!({ "dashboard": { "port": port } }));
-    let agent = Agent::open(super::setup(home.clone(), env, flags, logs)?, Access::Daemon(lock)).await?;
+    let agent = Agent::open(client.setup(flags)?, Access::Daemon(lock)).await?;
 
     // Local commands have a port of their own, so they work wherever the dashboard listens, and while its port is taken.
     let local = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot listen on loopback")?;

@@ -1,26 +1,27 @@
 //! The command line. A command goes through the daemon if one is up, and is carried out here if not.
 
+mod child;
+mod client;
 mod daemon;
 mod print;
 
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
 use clap::{Parser, Subcommand};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::agent::{self, Access, Agent, Setup};
-use crate::home::{Door, Home};
+use self::child::Child;
+use self::client::Client;
+use crate::agent;
+use crate::home::Home;
 use crate::logging::Logs;
+use crate::protocol::Env;
 use crate::protocol::command::Command;
 use crate::protocol::view::{Failure, Response};
-use crate::protocol::{Env, SystemClock};
 use crate::server::mcp::Mcp;
-use crate::world::net;
 
 /// An always-on personal agent that calls a model only when something changed.
 #[derive(Parser)]
@@ -52,21 +53,8 @@ enum Action {
     Mcp,
     #[command(flatten)]
     Command(Command),
-    /// Turn one document on standard input into text
-    #[command(hide = true)]
-    Extract,
-    /// Keep a sandboxed shell for the orders on standard input
-    #[cfg(unix)]
-    #[command(hide = true)]
-    Warden,
-    /// Serve the embedded model on standard input and output
-    #[cfg(feature = "embedded")]
-    #[command(hide = true)]
-    Engine,
-    /// Serve embeddings on standard input and output
-    #[cfg(feature = "embedded")]
-    #[command(hide = true)]
-    Embed,
+    #[command(flatten)]
+    Child(Child),
 }
 
 impl From<anyhow::Error> for Failure {
@@ -93,20 +81,8 @@ impl Cli {
 
     /// True if the work failed.
     fn carry_out(self, env: Env) -> Result<bool, Failure> {
-        #[cfg(feature = "embedded")]
-        if let Action::Engine = self.action {
-            return Ok(crate::engine::serve(&env).map(|()| false)?);
-        }
-        #[cfg(feature = "embedded")]
-        if let Action::Embed = self.action {
-            return Ok(crate::engine::embed::serve(&env).map(|()| false)?);
-        }
-        if let Action::Extract = self.action {
-            return Ok(crate::world::extract::serve().map(|()| false)?);
-        }
-        #[cfg(unix)]
-        if let Action::Warden = self.action {
-            return Ok(crate::world::sandbox::warden::serve().map(|()| false)?);
+        if let Action::Child(child) = &self.action {
+            return Ok(child.serve(&env).map(|()| false)?);
         }
         let cwd = std::env::current_dir().unwrap_or_default();
         let home = Home::locate(self.home.as_deref(), self.profile.as_deref(), &env, &cwd)
@@ -114,17 +90,8 @@ impl Cli {
         let logs = Logs::install(&env, matches!(self.action, Action::Run { .. } | Action::Command(Command::Tick)));
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().map_err(Failure::new)?;
-        let response = match self.action {
-            Action::Command(Command::Runs { agenda, limit: None }) if !self.json => {
-                runtime.block_on(send(home, env, &logs, Command::Runs { agenda, limit: Some(50) })).map(Some)
-            }
-            Action::Command(command) => runtime.block_on(send(home, env, &logs, command)).map(Some),
-            Action::Run { port } => {
-                runtime.block_on(daemon::run(home, env, port, &logs)).map(|()| None).map_err(Failure::from)
-            }
-            Action::Mcp => runtime.block_on(mcp(home, env, logs.clone())).map(|()| None).map_err(Failure::from),
-            _ => init(&home).map(Some),
-        };
+        let client = Client { home, env, logs: logs.clone() };
+        let response = runtime.block_on(self.action.perform(client, self.json));
         logs.flush();
         runtime.shutdown_timeout(Duration::from_millis(200));
         let Some(response) = response? else { return Ok(false) };
@@ -138,6 +105,23 @@ impl Cli {
             out(&format!("{:#}\n", response.into_data()));
         }
         Ok(failed)
+    }
+}
+
+impl Action {
+    /// The answer to print, if there is one.
+    async fn perform(self, client: Client, json: bool) -> Result<Option<Response>, Failure> {
+        match self {
+            Self::Command(Command::Runs { agenda, limit: None }) if !json => {
+                return client.send(Command::Runs { agenda, limit: Some(50) }).await.map(Some);
+            }
+            Self::Command(command) => return client.send(command).await.map(Some),
+            Self::Init => return init(&client.home).map(Some),
+            Self::Run { port } => daemon::run(&client, port).await?,
+            Self::Mcp => mcp(client).await?,
+            Self::Child(_) => unreachable!("a child is served before any thread starts"),
+        }
+        Ok(None)
     }
 }
 
@@ -161,74 +145,13 @@ fn init(home: &Home) -> Result<Response, Failure> {
     Ok(Response::Done { message })
 }
 
-fn setup(home: Home, env: Env, flags: Value, logs: &Logs) -> anyhow::Result<Setup> {
-    let program = std::env::current_exe().context("cannot find this program's own file")?;
-    Ok(Setup {
-        home,
-        env,
-        flags,
-        clock: Arc::new(SystemClock),
-        tools: crate::tools::builtin(),
-        program,
-        logs: Some(logs.clone()),
-    })
-}
-
-async fn send(home: Home, env: Env, logs: &Logs, command: Command) -> Result<Response, Failure> {
-    if !home.exists() {
-        return Err(Failure::new(format!("{} is not a home yet; `mantisclaw init` makes one", home.root().display())));
-    }
-    let access = loop {
-        if let Some(door) = home.door().filter(|_| !command.downloads())
-            && let Some(answer) = through(&door, &command).await
-        {
-            return answer;
-        }
-        if !command.acts() || command.downloads() {
-            break Access::Read;
-        }
-        match home.try_lock()? {
-            Some(lock) => break Access::Act(lock),
-            // Another command is at work, or a daemon is starting or stopping.
-            None => tokio::time::sleep(Duration::from_millis(25)).await,
-        }
-    };
-    let interrupted = daemon::signals()?;
-    let agent = Agent::open(setup(home, env, json!({}), logs)?, access).await?;
-    let answer = tokio::select! {
-        answer = agent.dispatch(command) => answer,
-        () = interrupted => Err(Failure::new("interrupted")),
-    };
-    agent.close().await;
-    answer
-}
-
-async fn mcp(home: Home, env: Env, logs: Logs) -> anyhow::Result<()> {
+async fn mcp(client: Client) -> anyhow::Result<()> {
     let server = Mcp::new(move |command| {
-        let (home, env, logs) = (home.clone(), env.clone(), logs.clone());
-        async move { send(home, env, &logs, command).await }
+        let client = client.clone();
+        async move { client.send(command).await }
     });
     tokio::select! {
         served = server.serve_stdio() => served,
         () = daemon::signals()? => Ok(()),
-    }
-}
-
-/// None if the daemon no longer listens.
-async fn through(door: &Door, command: &Command) -> Option<Result<Response, Failure>> {
-    let url = url::Url::parse(&format!("http://{}/api/command", door.address)).ok()?;
-    let answer = async {
-        let client = net::builder(&url).build()?;
-        let reply = client.post(url).bearer_auth(&door.key).json(command).send().await?;
-        reqwest::Result::Ok(if reply.status().is_success() {
-            Ok(reply.json().await?)
-        } else {
-            Err(reply.json().await?)
-        })
-    };
-    match answer.await {
-        Err(error) if error.is_connect() => None,
-        Err(error) => Some(Err(Failure::new(format!("the daemon gave no answer: {}", net::describe(error))))),
-        Ok(answer) => Some(answer),
     }
 }

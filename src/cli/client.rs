@@ -1,0 +1,90 @@
+//! How a command reaches its home: through the daemon if one is up, and in this process if not.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use serde_json::{Value, json};
+
+use super::daemon;
+use crate::agent::{Access, Agent, Setup};
+use crate::home::{Door, Home};
+use crate::logging::Logs;
+use crate::protocol::command::Command;
+use crate::protocol::dispatcher::Answer;
+use crate::protocol::view::Failure;
+use crate::protocol::{Env, SystemClock};
+use crate::world::net;
+
+#[derive(Clone)]
+pub struct Client {
+    pub home: Home,
+    pub env: Env,
+    pub logs: Logs,
+}
+
+impl Client {
+    pub fn setup(&self, flags: Value) -> anyhow::Result<Setup> {
+        let program = std::env::current_exe().context("cannot find this program's own file")?;
+        Ok(Setup {
+            home: self.home.clone(),
+            env: self.env.clone(),
+            flags,
+            clock: Arc::new(SystemClock),
+            tools: crate::tools::builtin(),
+            program,
+            logs: Some(self.logs.clone()),
+        })
+    }
+
+    pub fn expect_home(&self) -> Result<(), Failure> {
+        let missing = || format!("{} is not a home yet; `mantisclaw init` makes one", self.home.root().display());
+        if self.home.exists() { Ok(()) } else { Err(Failure::new(missing())) }
+    }
+
+    pub async fn send(&self, command: Command) -> Answer {
+        self.expect_home()?;
+        let access = loop {
+            if let Some(door) = self.home.door().filter(|_| !command.downloads())
+                && let Some(answer) = through(&door, &command).await
+            {
+                return answer;
+            }
+            if !command.acts() || command.downloads() {
+                break Access::Read;
+            }
+            match self.home.try_lock()? {
+                Some(lock) => break Access::Act(lock),
+                // Another command is at work, or a daemon is starting or stopping.
+                None => tokio::time::sleep(Duration::from_millis(25)).await,
+            }
+        };
+        let interrupted = daemon::signals()?;
+        let agent = Agent::open(self.setup(json!({}))?, access).await?;
+        let answer = tokio::select! {
+            answer = agent.dispatch(command) => answer,
+            () = interrupted => Err(Failure::new("interrupted")),
+        };
+        agent.close().await;
+        answer
+    }
+}
+
+/// None if the daemon no longer listens.
+pub async fn through(door: &Door, command: &Command) -> Option<Answer> {
+    let url = url::Url::parse(&format!("http://{}/api/command", door.address)).ok()?;
+    let answer = async {
+        let client = net::builder(&url).build()?;
+        let reply = client.post(url).bearer_auth(&door.key).json(command).send().await?;
+        reqwest::Result::Ok(if reply.status().is_success() {
+            Ok(reply.json().await?)
+        } else {
+            Err(reply.json().await?)
+        })
+    };
+    match answer.await {
+        Err(error) if error.is_connect() => None,
+        Err(error) => Some(Err(Failure::new(format!("the daemon gave no answer: {}", net::describe(error))))),
+        Ok(answer) => Some(answer),
+    }
+}
