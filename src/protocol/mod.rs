@@ -19,6 +19,7 @@ mod redact;
 pub mod relevance;
 pub mod run;
 pub mod skills;
+pub mod team;
 pub mod text;
 pub mod view;
 
