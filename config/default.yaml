@@ -47,6 +47,14 @@ tools:
     allowed_paths: [./WORKSPACE]
     read_only_paths: []
 
+voice:
+  language: null            # such as en; null tells it by ear
+  stt:
+    model: null             # a Whisper model; null is openai/whisper-tiny
+    base_url: null          # or a server with OpenAI's audio routes
+  tts:
+    backend: auto           # the browser's own voice, else Piper; or piper, system, endpoint
+
 dashboard:
   host: 127.0.0.1           # any other machine needs MANTISCLAW_API_KEY in .env
   port: 8080

@@ -21,4 +21,5 @@ pub mod runtime;
 pub mod server;
 pub mod skills;
 pub mod tools;
+pub mod voice;
 pub mod world;

@@ -29,13 +29,14 @@ export function all(selector, within = document) {
 }
 
 /**
- * A GET, or a POST of text or JSON. Leaves for the sign-in page if the session is over.
+ * A GET, or a POST of text, JSON or a file. Leaves for the sign-in page if the session is over.
  * @param {string} url
  * @param {string | object} [content]
  */
 export async function request(url, content) {
-  const body = typeof content === "object" ? JSON.stringify(content) : content;
-  const headers = { "x-partial": "1", "content-type": body === content ? "text/plain" : "application/json" };
+  const body = typeof content === "object" && !(content instanceof Blob) ? JSON.stringify(content) : content;
+  const type = content instanceof Blob ? content.type : body === content ? "text/plain" : "application/json";
+  const headers = { "x-partial": "1", "content-type": type };
   const response = await fetch(url, { method: body === undefined ? "GET" : "POST", headers, body }).catch(() => {
     throw new Error("The agent cannot be reached.");
   });

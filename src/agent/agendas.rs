@@ -200,6 +200,7 @@ impl Agent {
         }
         problems.extend(self.skill_problems(&present)?);
         problems.extend(crate::body::Body::new(self.registry().live.home()).problems());
+        problems.extend(self.stored_persona().err());
         if try_model {
             let (faults, findings) = self.check_models(&present).await;
             problems.extend(faults);

@@ -60,6 +60,7 @@ impl Agent {
         match command {
             Command::Check { model } => self.check(model).await,
             Command::Desk(command) => self.desk(command).await,
+            Command::Voice(command) => self.voice(command).await,
             Command::Tick => self.tick().await,
             Command::Ask { text, level } => self.ask(text, level).await,
             Command::Chat(chat) => self.chat(chat).await,

@@ -9,6 +9,7 @@ mod model;
 mod models;
 mod record;
 mod skills;
+mod voice;
 mod webhook;
 
 use std::path::PathBuf;
@@ -27,6 +28,7 @@ use crate::protocol::view::Health;
 use crate::protocol::{Clock, Env};
 use crate::registry::{Kept, Live, Present, Registry, Toolbox};
 use crate::runtime::Runtime;
+use crate::voice::Speech;
 
 pub struct Setup {
     pub home: Home,
@@ -50,6 +52,7 @@ pub enum Access {
 pub struct Agent {
     runtime: Arc<Runtime>,
     access: Access,
+    speech: Speech,
 }
 
 /// Makes what the home lacks, and returns what it made.
@@ -83,6 +86,7 @@ impl Agent {
             env: env.clone(),
             is_resident: matches!(access, Access::Daemon(_)),
         });
+        let speech = Speech::new(home.clone(), program.clone(), env.clone(), events.clone());
         let make_model = model::factory(&home, journal.clone(), clock.clone(), events.clone(), program.clone(), env);
         let live = Live::new(home, config, tools.names(), make_model, logs);
         let runtime =
@@ -90,7 +94,7 @@ impl Agent {
         if acts {
             runtime.close_session().await;
         }
-        Ok(Arc::new(Self { runtime, access }))
+        Ok(Arc::new(Self { runtime, access, speech }))
     }
 
     fn registry(&self) -> &Registry {

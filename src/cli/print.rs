@@ -57,6 +57,7 @@ pub fn words(response: &Response) -> String {
             format!("{}: {}\n{}", all.conversation.id, all.conversation.title, lines(turns))
         }
         Response::Desk(view) => lines([serde_json::json!(view)]),
+        Response::Voice(view) => lines([serde_json::json!(view)]),
         Response::Status(all) => status(all),
         Response::Soul(view) => soul(view),
         Response::Agendas(list) => {

@@ -11,6 +11,7 @@ mod llama;
 mod prefix;
 mod quantise;
 mod source;
+mod speech;
 mod store;
 mod template;
 #[cfg(test)]
@@ -26,6 +27,7 @@ use std::sync::{Arc, mpsc};
 use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::engine::generate::Generator;
+use crate::engine::speech::Speech;
 use crate::engine::store::Store;
 use crate::protocol::Env;
 use crate::protocol::engine::{Event, Failure, Order, Task, Update};
@@ -37,7 +39,7 @@ type Report<'a> = &'a dyn Fn(Event) -> Result<()>;
 pub fn serve(env: &Env) -> Result<()> {
     let latest = Arc::new(AtomicU64::new(0));
     let (queue, orders) = mpsc::channel();
-    let mut worker = Worker { env: env.clone(), latest: latest.clone(), loaded: None };
+    let mut worker = Worker { env: env.clone(), latest: latest.clone(), loaded: None, speech: Speech::default() };
     std::thread::spawn(move || orders.into_iter().for_each(|order| worker.serve(order)));
     for line in io::stdin().lines() {
         let order: Order = serde_json::from_str(&line?).context("the engine takes orders from the daemon only")?;
@@ -51,6 +53,7 @@ struct Worker {
     env: Env,
     latest: Arc<AtomicU64>,
     loaded: Option<(String, Generator)>,
+    speech: Speech,
 }
 
 impl Worker {
@@ -73,6 +76,8 @@ impl Worker {
     fn perform(&mut self, task: Task, report: Report) -> Result<()> {
         match task {
             Task::Rest => Ok(()),
+            Task::Transcribe(recording) => report(self.speech.transcribe(recording, &self.env, report)?),
+            Task::Speak(script) => report(self.speech.speak(script, &self.env, report)?),
             Task::Describe { model } => report(Event::Described {
                 window: Store::new(&model, &self.env)?.config(report)?.max_position_embeddings,
             }),

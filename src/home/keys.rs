@@ -78,6 +78,16 @@ pub const KEYS: &[(&str, Setter)] = &[
     key!(dashboard.tls.cert, |v| optional(v, values::text)),
     key!(dashboard.tls.key, |v| optional(v, values::text)),
     key!(memory.embeddings, values::embeddings),
+    key!(voice.language, super::voice::language),
+    key!(voice.stt.model, |v| optional(v, values::text)),
+    key!(voice.stt.base_url, |v| optional(v, values::address)),
+    key!(voice.stt.api_key, |v| values::variable_names(v).map(|names| names.into_iter().next())),
+    key!(voice.tts.backend, super::voice::speaker),
+    key!(voice.tts.female, |v| optional(v, values::text)),
+    key!(voice.tts.male, |v| optional(v, values::text)),
+    key!(voice.tts.model, |v| optional(v, values::text)),
+    key!(voice.tts.base_url, |v| optional(v, values::address)),
+    key!(voice.tts.api_key, |v| values::variable_names(v).map(|names| names.into_iter().next())),
 ];
 
 /// Names that are known, and do nothing.

@@ -16,6 +16,7 @@ mod switch;
 mod tests;
 mod values;
 mod vendors;
+pub mod voice;
 
 use std::fs;
 use std::path::{self, Path, PathBuf};

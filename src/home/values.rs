@@ -139,7 +139,7 @@ pub fn embeddings(value: &Value) -> Result<Embeddings, String> {
 }
 
 /// Case and separators are free, so `LM Studio` and `llama.cpp` are understood.
-fn choice<T: Copy>(value: &Value, choices: &[(&str, T)]) -> Result<T, String> {
+pub fn choice<T: Copy>(value: &Value, choices: &[(&str, T)]) -> Result<T, String> {
     let word = text(value)?.to_lowercase().replace([' ', '.', '-', '_'], "");
     choices.iter().find(|(name, _)| *name == word).map(|(_, choice)| *choice).ok_or_else(|| {
         let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();

@@ -15,6 +15,7 @@ mod shadow;
 mod taint;
 mod traces;
 mod usage;
+mod voice;
 
 use std::path::Path;
 use std::time::Duration;

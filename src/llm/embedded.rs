@@ -75,6 +75,16 @@ impl Embedded {
         }
     }
 
+    /// The event that answers [`Task::Transcribe`] or [`Task::Speak`].
+    pub async fn speech(&self, task: Task) -> Result<Event, ModelError> {
+        let mut call = self.order(task).await?;
+        loop {
+            if let answer @ (Event::Heard(_) | Event::Spoken(_) | Event::Unusable(_)) = call.next().await? {
+                return Ok(answer);
+            }
+        }
+    }
+
     async fn describe(&self) -> Result<usize, ModelError> {
         let mut call = self.order(Task::Describe { model: self.model.clone() }).await?;
         loop {

@@ -154,6 +154,13 @@ pub struct Milestone {
     pub date: String,
 }
 
+impl Milestone {
+    /// A status is free text, so these are the usual words for it.
+    pub fn is_reached(&self) -> bool {
+        ["done", "complete", "completed", "reached"].iter().any(|word| self.status.eq_ignore_ascii_case(word))
+    }
+}
+
 /// A workpaper or a whitepaper.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Paper {

@@ -103,6 +103,8 @@ pub enum Command {
     Tool(ToolCommand),
     #[command(skip)]
     Desk(super::desk::DeskCommand),
+    #[command(skip)]
+    Voice(super::voice::VoiceCommand),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Subcommand)]
@@ -170,6 +172,9 @@ impl Command {
     /// It may change something, so it needs the home's lock.
     pub fn acts(&self) -> bool {
         if let Self::Desk(command) = self {
+            return command.acts();
+        }
+        if let Self::Voice(command) = self {
             return command.acts();
         }
         !matches!(

@@ -1,7 +1,11 @@
 //! What the daemon and the embedded engine say to each other, one JSON value a line.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use super::voice::Audio;
 
 /// Models are trained on windows whose cache alone would outgrow most machines, and take hours to fill on a CPU.
 const DEFAULT_WINDOW: usize = 8192;
@@ -26,6 +30,10 @@ pub enum Task {
     Describe { model: String },
     /// Answered by any number of [`Event::Text`], then [`Event::Done`].
     Generate { model: String, job: Job },
+    /// Answered by [`Event::Heard`] or [`Event::Unusable`].
+    Transcribe(Recording),
+    /// Answered by [`Event::Spoken`] or [`Event::Unusable`].
+    Speak(Script),
     /// Only abandons, and is not answered.
     Rest,
 }
@@ -38,6 +46,24 @@ pub struct Job {
     pub max_tokens: usize,
     /// What the owner asked for: see [`window`].
     pub window: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recording {
+    pub model: String,
+    pub audio: Audio,
+    /// Without one, the model tells it.
+    pub language: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Script {
+    pub voice: String,
+    pub text: String,
+    /// Against the voice's own pace.
+    pub rate: f64,
+    /// The `espeak-ng` program, if it is installed.
+    pub espeak: Option<PathBuf>,
 }
 
 /// A message, under the names that chat templates use.
@@ -80,6 +106,10 @@ pub enum Event {
         window: usize,
     },
     Done(Tally),
+    Heard(String),
+    Spoken(Audio),
+    /// The fault lies in the audio or the text, and not in the model.
+    Unusable(String),
     Failed(Failure),
 }
 

@@ -22,6 +22,7 @@ pub mod skills;
 pub mod team;
 pub mod text;
 pub mod view;
+pub mod voice;
 
 pub use clock::{Clock, SystemClock, Time};
 pub use problem::Problem;

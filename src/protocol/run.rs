@@ -40,6 +40,9 @@ pub struct Order {
     pub history: Vec<[String; 2]>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub attachments: Vec<Attachment>,
+    /// How to answer, as when the answer is read aloud.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub manner: String,
     /// Replaces `security.permission_level`.
     pub level: Option<u8>,
     pub rehearsal: bool,

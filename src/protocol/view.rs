@@ -51,6 +51,7 @@ pub enum Response {
     Tools(Vec<ToolView>),
     Desk(Box<super::desk::DeskView>),
     Models(Models),
+    Voice(super::voice::VoiceView),
     Done {
         message: String,
     },

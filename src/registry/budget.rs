@@ -62,7 +62,7 @@ impl Limit {
     }
 
     /// How long a reply this leaves room for, else which setting is in the way.
-    fn room(&self, quote: &Quote) -> Result<u64, String> {
+    pub fn room(&self, quote: &Quote) -> Result<u64, String> {
         let least = quote.reply.min(SHORTEST_REPLY);
         let tokens = self.tokens.saturating_sub(self.spent.tokens).saturating_sub(quote.prompt);
         if tokens < least {

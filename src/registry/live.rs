@@ -111,7 +111,9 @@ impl Live {
         let (redactor, models) = match old.filter(|old| old.latest.secret_names() == latest.secret_names()) {
             Some(old) => (old.redactor.clone(), old.models.clone()),
             None => {
-                (config.redactor(&[latest.secret_names(), config.settings.tools.key_names()].concat()), Arc::default())
+                let names =
+                    [latest.secret_names(), config.settings.tools.key_names(), config.settings.voice.key_names()];
+                (config.redactor(&names.concat()), Arc::default())
             }
         };
         self.logs.iter().for_each(|logs| logs.redact_with(redactor.clone()));

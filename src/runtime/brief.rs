@@ -61,6 +61,7 @@ pub async fn write(run: &Run<'_>, window: usize) -> Result<bool, Halt> {
             "Woken because ",
             &if matches!(order.cause, Cause::Task | Cause::Owner) { String::new() } else { order.why(agenda.zone) },
         ),
+        order.manner.clone(),
         format!("Time: {} ({})", registry.clock.now().with_timezone(&agenda.zone).format("%A %F %H:%M"), agenda.zone),
         labelled("Done when: ", &conditions.join("; ")),
         format!("{}: {}", if order.cause == Cause::Owner { "Message" } else { "Task" }, order.task),

@@ -15,6 +15,7 @@ mod route;
 mod signin;
 mod site;
 mod throttle;
+mod voice;
 
 use std::sync::Arc;
 

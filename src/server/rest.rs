@@ -57,13 +57,13 @@ struct Of {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Page {
+pub struct Page {
     /// How many: 50 unless given, and 10,000 at most.
     limit: Option<u32>,
 }
 
 impl Page {
-    fn size(&self) -> Result<u32, Failure> {
+    pub fn size(&self) -> Result<u32, Failure> {
         let size = Some(self.limit.unwrap_or(PAGE)).filter(|size| *size <= LONGEST_PAGE);
         size.ok_or_else(|| Failure::wrong_call(format!("`limit` may be {LONGEST_PAGE} at most")))
     }
@@ -90,13 +90,13 @@ struct Approve {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Words {
-    text: String,
+pub struct Words {
+    pub text: String,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct Done {
-    message: String,
+    pub message: String,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -154,3 +154,4 @@ signature!();
 signature!(A);
 signature!(A B);
 signature!(A B C);
+signature!(A B C D);

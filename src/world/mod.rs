@@ -8,3 +8,4 @@ pub mod files;
 pub mod net;
 pub mod route;
 pub mod sandbox;
+pub mod sound;

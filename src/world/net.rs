@@ -37,6 +37,12 @@ fn is_loopback(url: &Url) -> bool {
     }
 }
 
+/// `path` below a base address from the settings.
+pub fn below(base: &str, path: &str) -> Result<Url, String> {
+    Url::parse(&format!("{}/{path}", base.trim_end_matches('/')))
+        .map_err(|error| format!("its address is not valid: {error}"))
+}
+
 /// Scheme, host and port: any other part of a URL may hold a secret.
 pub fn origin(url: &Url) -> String {
     url.origin().ascii_serialization()

@@ -8,7 +8,7 @@ use regex::Regex;
 /// From the bottom up.
 const LAYERS: &[&str] = &[
     "protocol", "markdown", "logging", "home", "journal", "world", "engine", "llm", "identity", "body", "memory",
-    "registry", "skills", "mcp", "tools", "runtime", "team", "agent", "fleet", "voice", "channels", "import", "server",
+    "registry", "skills", "mcp", "tools", "voice", "runtime", "team", "agent", "fleet", "channels", "import", "server",
     "cli",
 ];
 

@@ -30,6 +30,7 @@ mod inspect;
 mod memory;
 mod panels;
 mod prose;
+mod voice;
 mod work;
 
 use std::sync::Arc;
@@ -65,6 +66,7 @@ pub fn router() -> Router<Arc<Agent>> {
         .route("/panel/project", get(panels::project))
         .route("/panel/workpapers", get(panels::workpapers))
         .route("/panel/folder", get(panels::folder))
+        .route("/panel/voice", get(voice::panel))
         .route("/panel/prose", post(chat::prose))
         .route("/panel/save", post(inspect::save))
 }

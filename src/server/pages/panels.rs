@@ -94,7 +94,7 @@ struct Active {
 /// A status is free text, so these are the usual words for it.
 fn stage(milestone: &Milestone) -> &'static str {
     match milestone.status.to_lowercase().replace(['-', '_'], " ").as_str() {
-        "done" | "complete" | "completed" | "reached" => "done",
+        _ if milestone.is_reached() => "done",
         "active" | "in progress" | "doing" | "started" => "running",
         "blocked" => "blocked",
         _ => "resting",

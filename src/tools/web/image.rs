@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{below, service};
+use super::service;
 use crate::protocol::chat::Usage;
 use crate::protocol::effect::How;
 use crate::protocol::text::preview;
@@ -58,7 +58,7 @@ async fn generate(cx: &Call<'_>, base: &str, prompt: &str) -> Result<Vec<u8>, St
     // No `response_format`: OpenAI's newer models refuse it, so both forms of answer are taken.
     let mut body = json!({ "prompt": prompt, "model": settings.model, "size": settings.size });
     body.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-    let url = below(base, "images/generations")?;
+    let url = net::below(base, "images/generations")?;
     let client = net::builder(&url).build().map_err(net::describe)?;
     let request = key.into_iter().fold(client.post(url.clone()).json(&body), reqwest::RequestBuilder::bearer_auth);
     let fetched = Fetched::slowly(url, request).await?;

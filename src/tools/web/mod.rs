@@ -28,9 +28,3 @@ async fn service(
     let client = net::builder(&url).build().map_err(net::describe)?;
     Fetched::from(url.clone(), build(client, url)).await
 }
-
-/// `path` below a base address from the settings.
-fn below(base: &str, path: &str) -> Result<Url, String> {
-    Url::parse(&format!("{}/{path}", base.trim_end_matches('/')))
-        .map_err(|error| format!("its address is not valid: {error}"))
-}

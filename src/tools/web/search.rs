@@ -6,11 +6,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{below, service};
+use super::service;
 use crate::home::settings::{BRAVE_KEY, Provider, SERPER_KEY};
 use crate::protocol::text::{decode, preview};
 use crate::registry::{Call, CallError, Group, Level, Output, Spec, Tool};
 use crate::tools::fail;
+use crate::world::net::below;
 
 const HITS: usize = 8;
 
