@@ -10,6 +10,7 @@ use crate::protocol::chat::{Message, picture_type};
 use crate::protocol::conversation::{
     Chat, Chatted, Conversation, ConversationCommand, Transcript, Turn, TurnView, Upload,
 };
+use crate::protocol::dispatcher::Actor;
 use crate::protocol::effect::WHOLE_FILE_LIMIT;
 use crate::protocol::run::{Attachment, Cause, Order};
 use crate::protocol::text::preview;
@@ -37,7 +38,7 @@ fn pairs(history: Vec<Message>) -> Vec<[String; 2]> {
 }
 
 impl Agent {
-    pub(super) async fn chat(&self, chat: Chat) -> Answer {
+    pub(super) async fn chat(&self, actor: &Actor, chat: Chat) -> Answer {
         let Chat { message, conversation, attachments, history, wait } = chat;
         if message.trim().is_empty() && attachments.is_empty() {
             return Err(Failure::wrong_call("the message is empty"));
@@ -62,7 +63,7 @@ impl Agent {
             conversation,
             history,
             attachments,
-            ..Order::default()
+            ..Order::by(actor)
         };
         // A stored reply is of use even if whoever asked has left.
         let run = if wait && conversation.is_none() {

@@ -21,8 +21,9 @@ use crate::registry::{Caller, Present, poll};
 
 #[async_trait]
 impl Dispatcher for Agent {
-    async fn carry_out(self: Arc<Self>, _: &Actor, command: Command) -> Answer {
-        self.dispatch(command).await
+    async fn carry_out(self: Arc<Self>, actor: &Actor, command: Command) -> Answer {
+        actor.permit(&command)?;
+        self.obey(actor, command).await
     }
 
     fn listen(&self, after: Option<u64>) -> Events {
@@ -52,7 +53,12 @@ pub(super) fn find_agenda(present: &Present, name: Option<&str>) -> Result<Arc<A
 }
 
 impl Agent {
+    /// As the owner.
     pub async fn dispatch(self: &Arc<Self>, command: Command) -> Answer {
+        self.clone().carry_out(&Actor::owner(), command).await
+    }
+
+    async fn obey(self: &Arc<Self>, actor: &Actor, command: Command) -> Answer {
         if command.acts() && !command.downloads() && matches!(self.access, Access::Read) {
             return Err(Failure::new("this command needs the home's lock"));
         }
@@ -60,10 +66,10 @@ impl Agent {
         match command {
             Command::Check { model } => self.check(model).await,
             Command::Desk(command) => self.desk(command).await,
-            Command::Voice(command) => self.voice(command).await,
+            Command::Voice(command) => self.voice(actor, command).await,
             Command::Tick => self.tick().await,
-            Command::Ask { text, level } => self.ask(text, level).await,
-            Command::Chat(chat) => self.chat(chat).await,
+            Command::Ask { text, level } => self.ask(actor, text, level).await,
+            Command::Chat(chat) => self.chat(actor, chat).await,
             Command::Conversation(command) => self.conversation(command).await,
             Command::Webhook { name, body, delivery } => self.webhook(&name, &body, delivery.as_deref()),
             Command::Status => Ok(Response::Status(self.status(false).await?)),
@@ -75,7 +81,7 @@ impl Agent {
             Command::Agenda(AgendaCommand::Run { name, dry_run }) => self.run_agenda(&name, dry_run).await,
             Command::Runs { agenda, limit } => self.runs(agenda.as_deref(), limit.unwrap_or(u32::MAX)),
             Command::Why { run } => Ok(Response::Why(self.why(run)?)),
-            Command::Undo { run, force } => self.undo(run, force).await,
+            Command::Undo { run, force } => self.undo(actor, run, force).await,
             Command::Cancel { run } => self.cancel(run).await,
             Command::Approvals => Ok(Response::Approvals(journal.read(|db| db.pending_approvals(now))?)),
             Command::Approve { id, span } => self.rule(id, &Ruling::Approved, span),
@@ -83,7 +89,7 @@ impl Agent {
             Command::Answer { id, text } => {
                 self.rule(id, &Ruling::Answered(self.present().redactor.text(&text).into()), Span::Once)
             }
-            Command::Skill(command) => self.skill(command).await,
+            Command::Skill(command) => self.skill(actor, command).await,
             Command::Memory(command) => self.memory(command).await,
             Command::Grants => Ok(Response::Grants(journal.read(|db| db.grants())?)),
             Command::Revoke { id } if journal.write(|db| db.revoke(id))? => {
@@ -96,7 +102,7 @@ impl Agent {
             Command::Model(command) => self.model(command).await,
             Command::Tool(ToolCommand::List) => Ok(self.tools()),
             Command::Tool(ToolCommand::Call { name, args, agenda }) => {
-                self.call_tool(name, args, agenda.as_deref()).await
+                self.call_tool(actor, name, args, agenda.as_deref()).await
             }
         }
     }
@@ -120,7 +126,7 @@ impl Agent {
         Ok(agenda)
     }
 
-    async fn ask(&self, text: String, level: Option<u8>) -> Answer {
+    async fn ask(&self, actor: &Actor, text: String, level: Option<u8>) -> Answer {
         if text.trim().is_empty() {
             return Err(Failure::wrong_call("there is no text to ask"));
         }
@@ -129,7 +135,7 @@ impl Agent {
             cause: Cause::Owner,
             task: text,
             level,
-            ..Order::default()
+            ..Order::by(actor)
         };
         Ok(Response::Answered(self.why(self.runtime.perform(order, false).await.map_err(Failure::new)?)?))
     }
@@ -147,9 +153,16 @@ impl Agent {
     }
 
     /// One call as a run of its own, so that it is journalled and can be undone. One that did nothing leaves no run.
-    pub(super) async fn perform_call(&self, agenda: &Agenda, cause: Cause, name: String, args: Value) -> Answer {
+    pub(super) async fn perform_call(
+        &self,
+        actor: &Actor,
+        agenda: &Agenda,
+        cause: Cause,
+        name: String,
+        args: Value,
+    ) -> Answer {
         let plan = Some(ToolCall { name, args, ..ToolCall::default() });
-        let order = Order { agenda: agenda.name.clone(), cause, plan, ..Order::default() };
+        let order = Order { agenda: agenda.name.clone(), cause, plan, ..Order::by(actor) };
         let id = self.runtime.perform(order, false).await.map_err(Failure::new)?;
         let why = self.why(id)?;
         self.registry().journal.write(|db| {
@@ -160,11 +173,11 @@ impl Agent {
         Ok(Response::Answered(why))
     }
 
-    async fn call_tool(&self, name: String, args: Value, agenda: Option<&str>) -> Answer {
-        self.perform_call(&*self.usable(agenda)?, Cause::Tool, name, args).await
+    async fn call_tool(&self, actor: &Actor, name: String, args: Value, agenda: Option<&str>) -> Answer {
+        self.perform_call(actor, &*self.usable(agenda)?, Cause::Tool, name, args).await
     }
 
-    async fn undo(&self, id: RunId, force: bool) -> Answer {
+    async fn undo(&self, actor: &Actor, id: RunId, force: bool) -> Answer {
         let run = self.find_run(id)?;
         if run.order.rehearsal {
             return Err(Failure::new(format!("run {id} was a rehearsal, and changed nothing")));
@@ -177,7 +190,7 @@ impl Agent {
         }
         let present = self.present();
         let agenda = present.latest.agenda(&run.order.agenda).unwrap_or(&present.latest.chat);
-        self.perform_call(agenda, Cause::Undo(id), "undo".into(), json!({ "run": id, "force": force })).await
+        self.perform_call(actor, agenda, Cause::Undo(id), "undo".into(), json!({ "run": id, "force": force })).await
     }
 
     async fn cancel(&self, id: RunId) -> Answer {

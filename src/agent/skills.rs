@@ -8,6 +8,7 @@ use super::Agent;
 use super::dispatch::Answer;
 use crate::protocol::Problem;
 use crate::protocol::aams::slug;
+use crate::protocol::dispatcher::Actor;
 use crate::protocol::run::Cause;
 use crate::protocol::skills::SkillCommand;
 use crate::protocol::text::preview;
@@ -16,7 +17,7 @@ use crate::registry::Present;
 use crate::skills::{Shelf, routine};
 
 impl Agent {
-    pub(super) async fn skill(&self, command: SkillCommand) -> Answer {
+    pub(super) async fn skill(&self, actor: &Actor, command: SkillCommand) -> Answer {
         let shelf = Shelf::new(self.registry());
         let message = match command {
             SkillCommand::List => {
@@ -29,7 +30,7 @@ impl Agent {
                     return Err(Failure::wrong_call(cause));
                 }
                 let args = json!({ "name": stored.name, "input": input });
-                return self.perform_call(&*self.usable(None)?, Cause::Skill, "run_skill".into(), args).await;
+                return self.perform_call(actor, &*self.usable(None)?, Cause::Skill, "run_skill".into(), args).await;
             }
             SkillCommand::Add { source, name } => match source.strip_prefix("run:") {
                 Some(run) => self.keep_run(&shelf, run, name)?,

@@ -55,7 +55,7 @@ impl Db<'_> {
                      VALUES (?, ?, ?, 'running', ?, ?)"#;
         let id =
             self.insert(sql, params![order.agenda_id, order.agenda, order.rehearsal, Millis(now), Json(&order)])?;
-        if order.tainted || matches!(order.cause, Cause::Webhook { .. }) {
+        if order.tainted || order.operator.is_some() || matches!(order.cause, Cause::Webhook { .. }) {
             self.taint_run(id)?;
         }
         order.conversation.map(|conversation| self.add_turn(conversation, id, &order, now)).transpose()?;

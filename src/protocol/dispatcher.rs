@@ -21,6 +21,24 @@ pub trait Dispatcher: Send + Sync {
     fn listen(&self, after: Option<u64>) -> Events;
 }
 
+/// One actor's line to one agent.
+#[derive(Clone)]
+pub struct Client {
+    pub actor: Actor,
+    pub dispatcher: Arc<dyn Dispatcher>,
+}
+
+impl Client {
+    pub async fn dispatch(&self, command: Command) -> Answer {
+        self.dispatcher.clone().carry_out(&self.actor, command).await
+    }
+
+    /// The events after this id, or from now on.
+    pub fn events(&self, after: Option<u64>) -> Events {
+        self.dispatcher.listen(after)
+    }
+}
+
 /// Who gives a command.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Actor {
@@ -32,6 +50,14 @@ impl Actor {
     /// Whoever holds the owner's token, or can write to the home.
     pub fn owner() -> Self {
         Self { name: "owner".into(), role: Role::Admin }
+    }
+
+    pub fn permit(&self, command: &Command) -> Result<(), Failure> {
+        let needed = command.needs();
+        if self.role >= needed {
+            return Ok(());
+        }
+        Err(Failure::forbidden(format!("this needs the role {needed}, and {} has the role {}", self.name, self.role)))
     }
 }
 

@@ -17,6 +17,7 @@ pub mod models;
 mod problem;
 mod redact;
 pub mod relevance;
+mod roles;
 pub mod run;
 pub mod skills;
 pub mod team;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::chat::ToolCall;
+use super::dispatcher::{Actor, Role};
 use super::effect::{Effect, Snapshot};
 use super::text::preview;
 use super::{AgendaId, ConversationId, RunId, Time};
@@ -45,6 +46,9 @@ pub struct Order {
     pub manner: String,
     /// Replaces `security.permission_level`.
     pub level: Option<u8>,
+    /// The operator whose words it follows. Those count as outside text, and level 3 always needs an admin's approval.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operator: Option<String>,
     pub rehearsal: bool,
     /// It starts from outside text.
     pub tainted: bool,
@@ -55,6 +59,11 @@ pub struct Order {
 }
 
 impl Order {
+    /// The base of every order whose text or call comes from `actor`.
+    pub fn by(actor: &Actor) -> Self {
+        Self { operator: (actor.role < Role::Admin).then(|| actor.name.clone()), ..Self::default() }
+    }
+
     /// Why the run started, to follow "because".
     pub fn why(&self, zone: Tz) -> String {
         let local = |time: &Time| time.with_timezone(&zone).format("%F %T %Z");
@@ -62,6 +71,7 @@ impl Order {
             [a, b, c, rest @ ..] if self.backlog || !rest.is_empty() => format!("{a}, {b}, {c} and more changed"),
             paths => format!("{} changed", paths.join(", ")),
         };
+        let who = self.operator.as_deref().unwrap_or("the owner");
         let cause = match &self.cause {
             Cause::Task => format!("a task is open: {}", preview(&self.task, 100)),
             Cause::First => "this is its first run".into(),
@@ -73,9 +83,9 @@ impl Order {
             Cause::SessionEnd => "the session ended".into(),
             Cause::Webhook { name, .. } => format!("the webhook {name} was called"),
             Cause::WakeAt => "an earlier run asked for a look at this time".into(),
-            Cause::Manual | Cause::Tool | Cause::Skill => "the owner started it".into(),
-            Cause::Owner => "the owner asked".into(),
-            Cause::Undo(run) => format!("the owner undid run {run}"),
+            Cause::Manual | Cause::Tool | Cause::Skill => format!("{who} started it"),
+            Cause::Owner => format!("{who} asked"),
+            Cause::Undo(run) => format!("{who} undid run {run}"),
         };
         match self.cause {
             Cause::Task | Cause::First => cause,

@@ -286,14 +286,21 @@ pub struct Failure {
     pub error: String,
     /// The call itself was wrong, as with a name that does not exist.
     pub wrong_call: bool,
+    /// The caller's role does not allow it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub forbidden: bool,
 }
 
 impl Failure {
     pub fn new(error: impl std::fmt::Display) -> Self {
-        Self { error: format!("{error:#}"), wrong_call: false }
+        Self { error: format!("{error:#}"), wrong_call: false, forbidden: false }
     }
 
     pub fn wrong_call(error: impl Into<String>) -> Self {
-        Self { error: error.into(), wrong_call: true }
+        Self { error: error.into(), wrong_call: true, forbidden: false }
+    }
+
+    pub fn forbidden(error: impl Into<String>) -> Self {
+        Self { error: error.into(), wrong_call: false, forbidden: true }
     }
 }

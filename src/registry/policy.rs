@@ -31,15 +31,20 @@ impl Registry {
 impl Call<'_> {
     pub fn permitted(&self, level: Level) -> bool {
         let order = &self.caller.order;
-        matches!(order.cause, Cause::Undo(_))
-            || level as u8 <= order.level.unwrap_or(self.present.config.settings.security.permission_level)
+        let most = order.level.unwrap_or(self.present.config.settings.security.permission_level);
+        matches!(order.cause, Cause::Undo(_)) || level as u8 <= most && (level != Level::Reach || self.is_owners())
+    }
+
+    /// What the owner allowed in advance is not for an operator: level 3 could reach the owner's token.
+    fn is_owners(&self) -> bool {
+        self.caller.order.operator.is_none()
     }
 
     /// The agenda's `allow` names this tool or its group.
     pub fn is_allowed(&self) -> bool {
         let tool = self.tool_name();
         let group = server_of(&self.present, &tool).or(self.spec.map(|spec| spec.group.into()));
-        group.is_some_and(|group| self.present.allows(&self.agenda, [&tool, group]))
+        self.is_owners() && group.is_some_and(|group| self.present.allows(&self.agenda, [&tool, group]))
     }
 
     /// `save_skill` is level 3 for the very reason that its write is, so the owner is asked only once.
@@ -68,7 +73,7 @@ impl Call<'_> {
 
     pub(super) fn approve(&self, subject: &str, reason: &str) -> Result<(), CallError> {
         let tool = self.step().tool;
-        if self.registry.journal.read(|db| db.is_granted(self.caller.job(), &tool, subject))? {
+        if self.is_owners() && self.registry.journal.read(|db| db.is_granted(self.caller.job(), &tool, subject))? {
             return Ok(());
         }
         if self.is_rehearsal() {

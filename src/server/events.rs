@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use axum::Json;
-use axum::extract::{Query, State};
+use axum::extract::Query;
 use axum::http::HeaderMap;
 use axum::http::header::ACCEPT;
 use axum::response::sse::{self, KeepAlive, Sse};
@@ -15,16 +15,15 @@ use serde::Deserialize;
 use tokio::sync::mpsc;
 
 use super::guard::header;
-use super::rest::Shared;
 use super::route::{EVENTS, JSON, Route};
-use crate::agent::Agent;
 use crate::protocol::command::Command;
 use crate::protocol::conversation::{Chat, Chatted};
+use crate::protocol::dispatcher::Client;
 use crate::protocol::event::Event;
 use crate::protocol::run::Outcome;
 use crate::protocol::view::{self, Failure, RunView};
 
-pub fn routes() -> Vec<Route<Arc<Agent>>> {
+pub fn routes() -> Vec<Route> {
     let feed = Route::get("/api/events", "What happens, as it happens; `Last-Event-ID` resumes it", feed);
     let chat = Route::post("/api/chat", "Say something, and get the reply or the run's events", chat);
     let routes = [feed, chat.with(|it| it.gives::<Chatted>("200", JSON))];
@@ -47,20 +46,20 @@ struct Resume {
     after: Option<u64>,
 }
 
-async fn feed(State(agent): Shared, resume: Query<Resume>, headers: HeaderMap) -> Response {
+async fn feed(agent: Client, resume: Query<Resume>, headers: HeaderMap) -> Response {
     // An id that is none of ours is a lost one, which gets a `reset`.
     let last = header(&headers, "last-event-id").filter(|id| !id.is_empty()).map(|id| id.parse().unwrap_or(0));
     respond(agent.events(last.or(resume.after)).map(frame))
 }
 
-pub async fn say(agent: &Arc<Agent>, chat: Chat) -> Result<Chatted, Failure> {
+pub async fn say(agent: &Client, chat: Chat) -> Result<Chatted, Failure> {
     match agent.dispatch(Command::Chat(chat)).await? {
         view::Response::Chatted(chatted) => Ok(*chatted),
         _ => Err(Failure::new("the command gave another kind of answer")),
     }
 }
 
-async fn chat(State(agent): Shared, headers: HeaderMap, Json(chat): Json<Chat>) -> Result<Response, Failure> {
+async fn chat(agent: Client, headers: HeaderMap, Json(chat): Json<Chat>) -> Result<Response, Failure> {
     if !(chat.wait && header(&headers, ACCEPT).is_some_and(|accepted| accepted.contains(EVENTS))) {
         return Ok(Json(say(&agent, chat).await?).into_response());
     }
@@ -80,7 +79,7 @@ async fn chat(State(agent): Shared, headers: HeaderMap, Json(chat): Json<Chat>) 
 
 /// Until the run has finished or waits.
 async fn follow(
-    agent: &Arc<Agent>,
+    agent: &Client,
     started: &Chatted,
     events: impl Stream<Item = (u64, Arc<Event>)>,
     send: impl Fn((u64, Arc<Event>)),
@@ -103,7 +102,7 @@ async fn follow(
 }
 
 /// From the journal, in case the event itself was lost.
-async fn ending(agent: &Arc<Agent>, &Chatted { run, conversation, .. }: &Chatted) -> Option<Event> {
+async fn ending(agent: &Client, &Chatted { run, conversation, .. }: &Chatted) -> Option<Event> {
     let view::Response::Why(why) = agent.dispatch(Command::Why { run }).await.ok()? else { return None };
     let RunView { agenda, outcome, summary, tokens, .. } = why.run;
     match outcome {

@@ -49,9 +49,18 @@ pub fn is_api(path: &str) -> bool {
     path.starts_with("/api/") || path.starts_with("/v1/")
 }
 
+/// `otherwise` is for a failure that is not the caller's fault.
+pub fn status(failure: &Failure, otherwise: StatusCode) -> StatusCode {
+    match failure {
+        Failure { forbidden: true, .. } => StatusCode::FORBIDDEN,
+        Failure { wrong_call: true, .. } => StatusCode::BAD_REQUEST,
+        _ => otherwise,
+    }
+}
+
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        (if self.wrong_call { StatusCode::BAD_REQUEST } else { StatusCode::CONFLICT }, Json(self)).into_response()
+        (status(&self, StatusCode::CONFLICT), Json(self)).into_response()
     }
 }
 
@@ -118,7 +127,7 @@ async fn as_json(response: Response, path: &str) -> Response {
     let error = if path.starts_with("/v1/") {
         json!(OpenAiError::new((parts.status, why)))
     } else {
-        json!(Failure { error: why, wrong_call: parts.status.is_client_error() })
+        json!(Failure { wrong_call: parts.status.is_client_error(), ..Failure::new(why) })
     };
     (parts, Json(error)).into_response()
 }

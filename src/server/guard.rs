@@ -17,6 +17,7 @@ use super::signin;
 use super::throttle::Throttle;
 use crate::agent::Agent;
 use crate::home::{Config, Home};
+use crate::protocol::dispatcher::{Actor, Client};
 use crate::protocol::effect::hash;
 
 /// How long requests share one look at the settings' files.
@@ -92,7 +93,8 @@ pub fn bearer(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
-pub async fn owner(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Result<Response, Refusal> {
+/// Gives the request its [`Client`].
+pub async fn admit(State(guard): State<Arc<Guard>>, mut request: Request, next: Next) -> Result<Response, Refusal> {
     let headers = request.headers();
     let opens_page = request.method() == Method::GET
         && !is_api(request.uri().path())
@@ -110,5 +112,6 @@ pub async fn owner(State(guard): State<Arc<Guard>>, request: Request, next: Next
             }
         }
     }
+    request.extensions_mut().insert(Client { actor: Actor::owner(), dispatcher: guard.agent.clone() });
     Ok(next.run(request).await)
 }

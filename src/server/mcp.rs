@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use axum::http::request::Parts;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use rmcp::model::{
@@ -14,22 +15,33 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 
-use crate::agent::Agent;
 use crate::protocol::command::{Command, ToolCommand};
+use crate::protocol::dispatcher::Client;
 use crate::protocol::view::{Failure, Response, ToolView};
 
 /// These steer a run, and a client's call is a run of one step.
 const RUN_ONLY: [&str; 3] = ["finish", "load_tools", "ask_human"];
 
+type Dispatch = dyn Fn(Command) -> BoxFuture<'static, Result<Response, Failure>> + Send + Sync;
+
+/// Over HTTP it has no way to dispatch of its own: each request brings its [`Client`].
 #[derive(Clone)]
-pub struct Mcp(Arc<dyn Fn(Command) -> BoxFuture<'static, Result<Response, Failure>> + Send + Sync>);
+pub struct Mcp(Option<Arc<Dispatch>>);
 
 impl Mcp {
     pub fn new<F>(dispatch: impl Fn(Command) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<Response, Failure>> + Send + 'static,
     {
-        Self(Arc::new(move |command| dispatch(command).boxed()))
+        Self(Some(Arc::new(move |command| dispatch(command).boxed())))
+    }
+
+    async fn dispatch(&self, context: &RequestContext<RoleServer>, command: Command) -> Result<Response, Failure> {
+        if let Some(dispatch) = &self.0 {
+            return dispatch(command).await;
+        }
+        let client = context.extensions.get::<Parts>().and_then(|request| request.extensions.get::<Client>());
+        client.ok_or_else(|| Failure::forbidden("nobody is signed in"))?.dispatch(command).await
     }
 
     /// Until the client closes standard input.
@@ -40,16 +52,12 @@ impl Mcp {
 }
 
 /// Without sessions, so that nothing is kept for a client. The server's own guard checks the token, host and origin.
-pub(super) fn over_http(agent: Arc<Agent>) -> StreamableHttpService<Mcp, NeverSessionManager> {
-    let mcp = Mcp::new(move |command| {
-        let agent = agent.clone();
-        async move { agent.dispatch(command).await }
-    });
+pub(super) fn over_http() -> StreamableHttpService<Mcp, NeverSessionManager> {
     let config = StreamableHttpServerConfig::default()
         .disable_allowed_hosts()
         .disable_allowed_origins()
         .with_legacy_session_mode(false);
-    StreamableHttpService::new(move || Ok(mcp.clone()), Arc::default(), config.with_json_response(true))
+    StreamableHttpService::new(|| Ok(Mcp(None)), Arc::default(), config.with_json_response(true))
 }
 
 fn tool(name: String, description: String, schema: &Value, read_only: bool) -> Tool {
@@ -67,9 +75,10 @@ impl ServerHandler for Mcp {
     async fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let listed = self.0(Command::Tool(ToolCommand::List))
+        let listed = self
+            .dispatch(&context, Command::Tool(ToolCommand::List))
             .await
             .map_err(|failure| ErrorData::internal_error(failure.error, None))?;
         let Response::Tools(views) = listed else {
@@ -89,18 +98,19 @@ impl ServerHandler for Mcp {
     async fn call_tool(
         &self,
         request: CallToolRequestParams,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let args = Value::Object(request.arguments.unwrap_or_default());
         let command = match &*request.name {
             "ask" => Command::Ask { text: args["text"].as_str().unwrap_or_default().into(), level: None },
             name => Command::Tool(ToolCommand::Call { name: name.into(), args, agenda: None }),
         };
-        let (failed, text) = match self.0(command).await.map(|response| (response.is_failure(), response)) {
-            Ok((failed, Response::Answered(why))) => (failed, why.run.summary),
-            Ok((failed, other)) => (failed, other.into_data().to_string()),
-            Err(failure) => (true, failure.error),
-        };
+        let (failed, text) =
+            match self.dispatch(&context, command).await.map(|response| (response.is_failure(), response)) {
+                Ok((failed, Response::Answered(why))) => (failed, why.run.summary),
+                Ok((failed, other)) => (failed, other.into_data().to_string()),
+                Err(failure) => (true, failure.error),
+            };
         let content = vec![ContentBlock::text(text)];
         Ok(if failed { CallToolResult::error(content) } else { CallToolResult::success(content) }.into())
     }

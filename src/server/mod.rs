@@ -1,5 +1,6 @@
 //! The HTTP face: commands in, answers and events out.
 
+mod client;
 mod connection;
 mod events;
 mod front;
@@ -38,18 +39,17 @@ pub struct Server {
 impl Server {
     /// `door_key` lets in this machine's commands, beside the owner's token.
     pub fn new(agent: Arc<Agent>, home: Home, door_key: String) -> Self {
-        let guard = Arc::new(Guard::new(agent.clone(), home, door_key));
-        let owners = route::mount(openapi::guarded())
+        let guard = Arc::new(Guard::new(agent, home, door_key));
+        let members = route::mount(openapi::guarded())
             .merge(pages::router())
-            .route_service("/mcp", mcp::over_http(agent.clone()))
-            .route_layer(from_fn_with_state(guard.clone(), guard::owner));
+            .route_service("/mcp", mcp::over_http())
+            .route_layer(from_fn_with_state(guard.clone(), guard::admit));
         let anyones = route::mount(openapi::open()).merge(signin::routes()).with_state(guard.clone());
-        let router = owners
+        let router = members
             .merge(anyones)
             .merge(pages::public())
             .layer(DefaultBodyLimit::max(BODY_BYTES))
-            .layer(from_fn_with_state(guard.clone(), front::receive))
-            .with_state(agent);
+            .layer(from_fn_with_state(guard.clone(), front::receive));
         Self { guard, router }
     }
 }

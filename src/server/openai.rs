@@ -1,10 +1,9 @@
 //! The agent as a model that OpenAI's clients can talk to.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::{Path, State};
+use axum::extract::Path;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response, sse};
 use futures_util::future::{Either, ready};
@@ -14,12 +13,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::events;
-use super::front::Refusal;
-use super::rest::{Name, Shared};
+use super::front::{self, Refusal};
+use super::rest::Name;
 use super::route::{EVENTS, JSON, Route};
-use crate::agent::Agent;
 use crate::protocol::chat::{Message, Reply};
 use crate::protocol::conversation::{Chat, Chatted, Upload};
+use crate::protocol::dispatcher::Client;
 use crate::protocol::run::Outcome;
 use crate::protocol::text::tokens;
 
@@ -27,7 +26,7 @@ const MODEL: &str = "mantisclaw";
 /// A stream's status line waits this long, so that an early failure is an HTTP error.
 const UNDECIDED: Duration = Duration::from_secs(5);
 
-pub fn routes() -> Vec<Route<Arc<Agent>>> {
+pub fn routes() -> Vec<Route> {
     let complete = Route::post("/v1/chat/completions", "One run, as an OpenAI chat completion", complete).with(|it| {
         it.gives::<Completion>("200", JSON);
         it.gives::<Completion>("200", EVENTS);
@@ -213,10 +212,10 @@ fn chat(mut messages: Vec<Said>) -> Result<Chat, Refusal> {
     })
 }
 
-async fn answer(agent: Arc<Agent>, chat: Chat) -> Result<Chatted, Refusal> {
-    let chatted = events::say(&agent, chat).await.map_err(|failure| {
-        (if failure.wrong_call { StatusCode::BAD_REQUEST } else { StatusCode::SERVICE_UNAVAILABLE }, failure.error)
-    })?;
+async fn answer(agent: Client, chat: Chat) -> Result<Chatted, Refusal> {
+    let chatted = events::say(&agent, chat)
+        .await
+        .map_err(|failure| (front::status(&failure, StatusCode::SERVICE_UNAVAILABLE), failure.error))?;
     match chatted.outcome {
         Outcome::Failed | Outcome::Stuck | Outcome::Cancelled | Outcome::Running => {
             Err((StatusCode::BAD_GATEWAY, format!("run {} gave no answer: {}", chatted.run, chatted.reply)))
@@ -255,7 +254,7 @@ fn chunks(answer: Result<Chatted, Refusal>, with_usage: bool) -> Vec<Result<sse:
 
 type Unanswered = (StatusCode, [(&'static str, &'static str); 1], String);
 
-async fn complete(State(agent): Shared, Json(request): Json<CompletionRequest>) -> Result<Response, Unanswered> {
+async fn complete(agent: Client, Json(request): Json<CompletionRequest>) -> Result<Response, Unanswered> {
     // OpenAI's clients try again by themselves, which would do a run's work twice.
     let refuse = |(status, why): Refusal| (status, [("x-should-retry", "false")], why);
     if request.n.is_some_and(|n| n != 1) {

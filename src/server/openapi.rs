@@ -14,10 +14,9 @@ use serde_json::{Value, json};
 use super::guard::Guard;
 use super::route::{JSON, Route};
 use super::{events, hooks, openai, rest};
-use crate::agent::Agent;
 use crate::protocol::view::{Failure, Health};
 
-pub fn guarded() -> Vec<Route<Arc<Agent>>> {
+pub fn guarded() -> Vec<Route> {
     let own = vec![Route::get("/api/openapi.json", "This description", async || Json(describe()))];
     let api = [rest::routes(), events::routes(), super::voice::routes(), own].into_iter().flatten();
     api.map(|route| route.with(|it| it.gives::<Failure>("default", JSON))).chain(openai::routes()).collect()

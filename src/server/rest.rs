@@ -1,27 +1,23 @@
 //! Commands as plain routes. Each answers what its command prints with `--json`.
 
-use std::sync::Arc;
-
 use axum::Json;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, Query};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::route::Route;
-use crate::agent::Agent;
 use crate::protocol::command::{AgendaCommand, Command, Span, ToolCommand};
 use crate::protocol::conversation::ConversationCommand;
+use crate::protocol::dispatcher::Client;
 use crate::protocol::memory::{MemoryCommand, USUAL_HITS};
 use crate::protocol::view::{Failure, Response, Why};
-
-pub type Shared = State<Arc<Agent>>;
 
 /// A handler that dispatches a command, and answers with the data of one kind of `Response`, whose type the
 /// description then has from the compiler.
 macro_rules! answer {
     (|$($input:ident: $kind:ty),*| $command:expr => $response:pat => $data:expr) => {
-        async |State(agent): Shared $(, $input: $kind)*| match agent.dispatch($command).await? {
+        async |agent: Client $(, $input: $kind)*| match agent.dispatch($command).await? {
             $response => Ok(Json($data)),
             _ => Err(Failure::new("the command gave another kind of answer")),
         }
@@ -121,11 +117,11 @@ struct Search {
     chats: bool,
 }
 
-pub fn routes() -> Vec<Route<Arc<Agent>>> {
+pub fn routes() -> Vec<Route> {
     [agent(), runs(), approvals(), conversations()].into_iter().flatten().collect()
 }
 
-fn agent() -> Vec<Route<Arc<Agent>>> {
+fn agent() -> Vec<Route> {
     let status = answer!(Command::Status => Status);
     let soul = answer!(|of: Query<Of>| Command::Soul { agenda: of.0.agenda } => Soul);
     let tools = answer!(Command::Tool(ToolCommand::List) => Tools);
@@ -147,7 +143,7 @@ fn agent() -> Vec<Route<Arc<Agent>>> {
     ]
 }
 
-fn runs() -> Vec<Route<Arc<Agent>>> {
+fn runs() -> Vec<Route> {
     let list = answer!(|of: Query<Of>, page: Query<Page>|
         Command::Runs { agenda: of.0.agenda, limit: Some(page.size()?) } => Runs);
     let one = answer!(|run: Path<Id>| Command::Why { run: run.id } => Why);
@@ -160,7 +156,7 @@ fn runs() -> Vec<Route<Arc<Agent>>> {
     ]
 }
 
-fn approvals() -> Vec<Route<Arc<Agent>>> {
+fn approvals() -> Vec<Route> {
     let list = answer!(Command::Approvals => Approvals);
     let approve =
         answer!(|asked: Path<Id>, how: Query<Approve>| Command::Approve { id: asked.id, span: how.span } => Done);
@@ -179,7 +175,7 @@ fn approvals() -> Vec<Route<Arc<Agent>>> {
     ]
 }
 
-fn conversations() -> Vec<Route<Arc<Agent>>> {
+fn conversations() -> Vec<Route> {
     use Command::Conversation as Talk;
     use ConversationCommand as Do;
     let list = answer!(|page: Query<Page>| Talk(Do::List { limit: page.size()? }) => Conversations);
@@ -202,14 +198,14 @@ fn conversations() -> Vec<Route<Arc<Agent>>> {
 }
 
 /// An undo is a run, but one that was refused must not look like a success.
-async fn undo(State(agent): Shared, run: Path<Id>, how: Query<Undo>) -> Result<Json<Box<Why>>, Failure> {
+async fn undo(agent: Client, run: Path<Id>, how: Query<Undo>) -> Result<Json<Box<Why>>, Failure> {
     match agent.dispatch(Command::Undo { run: run.id, force: how.force }).await? {
         Response::Answered(undo) if undo.run.outcome.is_success() => Ok(Json(undo)),
         refused => Err(Failure::new(refused.into_data()["summary"].as_str().unwrap_or_default())),
     }
 }
 
-async fn command(State(agent): Shared, Json(command): Json<Value>) -> Result<Json<Value>, Failure> {
+async fn command(agent: Client, Json(command): Json<Value>) -> Result<Json<Value>, Failure> {
     let command = serde_path_to_error::deserialize(command).map_err(|error| Failure::wrong_call(error.to_string()))?;
     Ok(Json(json!(agent.dispatch(command).await?)))
 }

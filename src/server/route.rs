@@ -5,11 +5,13 @@ use axum::handler::Handler;
 use axum::http::HeaderMap;
 use axum::response::Response;
 use axum::routing::{self, MethodRouter};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
-pub struct Route<S> {
+use crate::protocol::dispatcher::Client;
+
+pub struct Route<S = ()> {
     pub method: &'static str,
     pub path: &'static str,
     summary: &'static str,
@@ -92,6 +94,8 @@ pub trait Input {
 }
 
 impl<S> Input for State<S> {}
+impl<T> Input for Extension<T> {}
+impl Input for Client {}
 impl Input for HeaderMap {}
 impl Input for Request {}
 

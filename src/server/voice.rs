@@ -1,10 +1,8 @@
 //! The voice routes. Audio travels as the body itself.
 
-use std::sync::Arc;
-
 use axum::Json;
 use axum::body::Bytes;
-use axum::extract::{Query, State};
+use axum::extract::Query;
 use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
@@ -13,10 +11,10 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::guard::header;
-use super::rest::{Done, Page, Shared, Words};
+use super::rest::{Done, Page, Words};
 use super::route::{Input, JSON, Operation, Route};
-use crate::agent::Agent;
 use crate::protocol::command::Command;
+use crate::protocol::dispatcher::Client;
 use crate::protocol::view::{self, Failure};
 use crate::protocol::voice::{Audio, Change, Said, Talked, VoiceCommand, VoiceView};
 
@@ -44,16 +42,16 @@ struct Aloud {
     speak: bool,
 }
 
-pub fn routes() -> Vec<Route<Arc<Agent>>> {
-    let hear = async |State(agent): Shared, body: Bytes| {
+pub fn routes() -> Vec<Route> {
+    let hear = async |agent: Client, body: Bytes| {
         voice!(agent, VoiceCommand::Transcribe { audio: Audio(body.into()) } => Heard).map(Json)
     };
-    let persona = async |State(agent): Shared| voice!(agent, VoiceCommand::Persona => Persona).map(Json);
-    let configure = async |State(agent): Shared, change: Json<Change>| {
+    let persona = async |agent: Client| voice!(agent, VoiceCommand::Persona => Persona).map(Json);
+    let configure = async |agent: Client, change: Json<Change>| {
         voice!(agent, VoiceCommand::Configure(change.0) => Persona).map(Json)
     };
-    let greeting = async |State(agent): Shared| voice!(agent, VoiceCommand::Greeting => Greeting).map(Json);
-    let history = async |State(agent): Shared, page: Query<Page>| {
+    let greeting = async |agent: Client| voice!(agent, VoiceCommand::Greeting => Greeting).map(Json);
+    let history = async |agent: Client, page: Query<Page>| {
         voice!(agent, VoiceCommand::History { limit: page.size()? } => History).map(Json)
     };
     let gives_wav = |it: &mut Operation| {
@@ -75,17 +73,12 @@ pub fn routes() -> Vec<Route<Arc<Agent>>> {
     ]
 }
 
-async fn speak(State(agent): Shared, words: Json<Words>) -> Result<Response, Failure> {
+async fn speak(agent: Client, words: Json<Words>) -> Result<Response, Failure> {
     let wav = voice!(agent, VoiceCommand::Speak { text: words.0.text } => Spoken)?;
     Ok(([(CONTENT_TYPE, "audio/wav")], wav.0).into_response())
 }
 
-async fn talk(
-    State(agent): Shared,
-    how: Query<Aloud>,
-    headers: HeaderMap,
-    body: Bytes,
-) -> Result<Json<Talked>, Failure> {
+async fn talk(agent: Client, how: Query<Aloud>, headers: HeaderMap, body: Bytes) -> Result<Json<Talked>, Failure> {
     let said = if header(&headers, CONTENT_TYPE).is_some_and(|kind| kind.starts_with(JSON)) {
         Said::Text(Json::<Words>::from_bytes(&body).map_err(|refusal| Failure::wrong_call(refusal.body_text()))?.0.text)
     } else {
@@ -94,7 +87,7 @@ async fn talk(
     voice!(agent, VoiceCommand::Talk { said, speak: how.speak } => Talked).map(Json)
 }
 
-async fn clear(State(agent): Shared) -> Result<Json<Done>, Failure> {
+async fn clear(agent: Client) -> Result<Json<Done>, Failure> {
     match agent.dispatch(Command::Voice(VoiceCommand::Clear)).await? {
         view::Response::Done { message } => Ok(Json(Done { message })),
         _ => Err(Failure::new("the command gave another kind of answer")),

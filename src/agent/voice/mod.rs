@@ -13,7 +13,9 @@ use crate::home::voice::Speaker;
 use crate::llm::{ModelError, Tag};
 use crate::protocol::Problem;
 use crate::protocol::chat::ToolCall;
+use crate::protocol::command::Command;
 use crate::protocol::conversation::ConversationCommand;
+use crate::protocol::dispatcher::Actor;
 use crate::protocol::run::{Cause, Order, Outcome, Wait};
 use crate::protocol::view::{Failure, Response};
 use crate::protocol::voice::{
@@ -28,7 +30,7 @@ const TITLE: &str = "Spoken conversation";
 const PATIENCE: Duration = Duration::from_secs(45);
 
 impl Agent {
-    pub(super) async fn voice(self: &Arc<Self>, command: VoiceCommand) -> Answer {
+    pub(super) async fn voice(self: &Arc<Self>, actor: &Actor, command: VoiceCommand) -> Answer {
         let journal = &self.registry().journal;
         let view = match command {
             VoiceCommand::Transcribe { audio } => VoiceView::Heard(Heard { text: self.hear(audio).await? }),
@@ -36,7 +38,7 @@ impl Agent {
             VoiceCommand::Persona => VoiceView::Persona(self.stored_persona().map_err(Failure::new)?),
             VoiceCommand::Configure(change) => VoiceView::Persona(self.change_persona(change)?),
             VoiceCommand::Greeting => VoiceView::Greeting(self.delivery(&self.greeting()?)),
-            VoiceCommand::Talk { said, speak } => VoiceView::Talked(self.talk(said, speak).await?),
+            VoiceCommand::Talk { said, speak } => VoiceView::Talked(self.talk(actor, said, speak).await?),
             VoiceCommand::History { limit } => VoiceView::History(journal.read(|db| {
                 let conversation = db.conversation_titled(TITLE)?;
                 let turns = conversation.map(|id| db.turns(id, 0, limit)).transpose()?;
@@ -96,7 +98,7 @@ impl Agent {
         }
     }
 
-    async fn talk(self: &Arc<Self>, said: Said, speak: bool) -> Result<Talked, Failure> {
+    async fn talk(self: &Arc<Self>, actor: &Actor, said: Said, speak: bool) -> Result<Talked, Failure> {
         let heard = match said {
             Said::Text(text) if text.trim().is_empty() => return Err(Failure::wrong_call("the text is empty")),
             Said::Text(text) => text,
@@ -105,7 +107,7 @@ impl Agent {
         let heard = self.present().redactor.text(heard.trim()).into_owned();
         let (mut intent, mut run, mut reply) = (None, None, "I heard nothing.".to_owned());
         if !heard.is_empty() {
-            let (kind, order) = self.understand(&heard).await?;
+            let (kind, order) = self.understand(actor, &heard).await?;
             let id = self.runtime.launch(order, false).map_err(Failure::new)?;
             self.runtime.settled(id).await;
             let over = self.find_run(id)?;
@@ -124,9 +126,9 @@ impl Agent {
     }
 
     /// The run that answers. Where code has the answer, that run calls no model.
-    async fn understand(self: &Arc<Self>, heard: &str) -> Result<(Intent, Order), Failure> {
+    async fn understand(self: &Arc<Self>, actor: &Actor, heard: &str) -> Result<(Intent, Order), Failure> {
         let (agenda, persona) = (self.usable(None)?.name.clone(), self.persona());
-        let mut order = Order { agenda, cause: Cause::Owner, task: heard.into(), ..Order::default() };
+        let mut order = Order { agenda, cause: Cause::Owner, task: heard.into(), ..Order::by(actor) };
         let answer = |summary: String| {
             let args = json!({ "status": "done", "summary": summary });
             Some(ToolCall { name: "finish".into(), args, ..ToolCall::default() })
@@ -137,6 +139,7 @@ impl Agent {
         };
         let intent = match wish {
             Wish::Identity(change) => {
+                actor.permit(&Command::Voice(VoiceCommand::Configure(change.clone())))?;
                 order.plan = answer(wording::confirmation(&change, &self.change_persona(change.clone())?));
                 Intent::Identity
             }

@@ -1,7 +1,5 @@
 //! What anyone may load: the files embedded in the binary, and the sign-in page.
 
-use std::sync::Arc;
-
 use askama::Template;
 use axum::Router;
 use axum::extract::{Path, Query};
@@ -11,7 +9,6 @@ use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 use serde::Deserialize;
 
-use crate::agent::Agent;
 use crate::protocol::effect::hash;
 use crate::protocol::view::Failure;
 
@@ -30,7 +27,7 @@ const FILES: &[(&str, &str, &[u8])] = embed! {
     "application/manifest+json": "app.webmanifest";
 };
 
-pub fn public() -> Router<Arc<Agent>> {
+pub fn public() -> Router {
     Router::new().route("/static/{name}", get(file)).route("/signin", get(sign_in))
 }
 

@@ -13,11 +13,12 @@ use futures_util::future::BoxFuture;
 use strum::VariantArray;
 
 use super::filters;
-use crate::agent::Agent;
 use crate::protocol::command::Command;
 use crate::protocol::conversation::{Conversation, ConversationCommand};
 use crate::protocol::desk::{IdentityFile, Overview};
+use crate::protocol::dispatcher::Client;
 use crate::protocol::view::{Failure, Feed, Health};
+use crate::server::front::status;
 
 pub type Part = Result<Html<String>, Failure>;
 
@@ -26,18 +27,19 @@ pub const CHATS: u32 = 8;
 
 #[derive(Clone)]
 pub struct Visit {
-    pub agent: Arc<Agent>,
+    pub agent: Client,
     pub overview: Arc<Overview>,
     /// The dashboard's script asks, and has the frame already.
     partial: bool,
 }
 
-impl FromRequestParts<Arc<Agent>> for Visit {
+impl<S: Sync> FromRequestParts<S> for Visit {
     type Rejection = Failure;
 
-    async fn from_request_parts(request: &mut Parts, agent: &Arc<Agent>) -> Result<Self, Failure> {
+    async fn from_request_parts(request: &mut Parts, state: &S) -> Result<Self, Failure> {
+        let agent = Client::from_request_parts(request, state).await.map_err(|(_, why)| Failure::forbidden(why))?;
         let overview = Arc::new(desk!(agent, Overview));
-        Ok(Self { agent: agent.clone(), overview, partial: request.headers.contains_key("x-partial") })
+        Ok(Self { agent, overview, partial: request.headers.contains_key("x-partial") })
     }
 }
 
@@ -103,9 +105,9 @@ pub fn page<Q: Send + 'static, F: Future<Output = Result<Page, Failure>> + Send 
         let framed = async move {
             let (status, page) = match made.await {
                 Ok(page) => (StatusCode::OK, page),
-                Err(Failure { error, wrong_call }) => (
-                    if wrong_call { StatusCode::NOT_FOUND } else { StatusCode::CONFLICT },
-                    visit.page("Not available", &Missing { why: error })?,
+                Err(failure) => (
+                    if failure.wrong_call { StatusCode::NOT_FOUND } else { status(&failure, StatusCode::CONFLICT) },
+                    visit.page("Not available", &Missing { why: failure.error })?,
                 ),
             };
             Ok((status, visit.frame(&page).await?).into_response())

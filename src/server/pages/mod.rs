@@ -33,16 +33,13 @@ mod prose;
 mod voice;
 mod work;
 
-use std::sync::Arc;
-
 use axum::Router;
 use axum::routing::{get, post};
 
 pub use self::assets::public;
-use crate::agent::Agent;
 
-/// Everything here needs the owner.
-pub fn router() -> Router<Arc<Agent>> {
+/// Everything here is behind the guard.
+pub fn router() -> Router {
     Router::new()
         .route("/", get(frame::page(chat::conversation)))
         .route("/agendas", get(frame::page(work::agendas)))

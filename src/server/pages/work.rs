@@ -1,7 +1,5 @@
 //! Agendas, runs, and what waits for the owner.
 
-use std::sync::Arc;
-
 use askama::Template;
 use axum::extract;
 use axum::http::header;
@@ -10,10 +8,10 @@ use serde::Deserialize;
 
 use super::filters;
 use super::frame::{Page, Visit};
-use crate::agent::Agent;
 use crate::protocol::RunId;
 use crate::protocol::command::{AgendaCommand, Command, Span};
 use crate::protocol::desk::{AgendaRow, DeskCommand, Request, RunList, Slice};
+use crate::protocol::dispatcher::Client;
 use crate::protocol::effect::Snapshot;
 use crate::protocol::view::{Failure, Grant, Letter, State, Why};
 
@@ -76,10 +74,7 @@ pub async fn run(visit: Visit, Which { id }: Which) -> Result<Page, Failure> {
     visit.page(format!("Run {id}"), &Run { why, requests })
 }
 
-pub async fn picture(
-    extract::State(agent): extract::State<Arc<Agent>>,
-    extract::Query(content): extract::Query<Snapshot>,
-) -> Result<Response, Failure> {
+pub async fn picture(agent: Client, extract::Query(content): extract::Query<Snapshot>) -> Result<Response, Failure> {
     let (media_type, bytes) = desk!(agent, Picture { content });
     Ok(([(header::CONTENT_TYPE, media_type)], bytes).into_response())
 }

@@ -1,0 +1,73 @@
+//! The role that each command needs. No match here has a catch-all, so a new command must say.
+
+use super::command::{AgendaCommand, Command, ToolCommand};
+use super::conversation::ConversationCommand;
+use super::desk::DeskCommand;
+use super::dispatcher::Role::{self, Admin, Operator, Viewer};
+use super::memory::MemoryCommand;
+use super::models::ModelCommand;
+use super::skills::SkillCommand;
+use super::voice::VoiceCommand;
+
+impl Command {
+    /// A viewer reads. An operator starts and stops work, within the rights that the agent has. Whatever widens those
+    /// rights, changes its standing orders or could yield a secret is for an admin.
+    pub fn needs(&self) -> Role {
+        match self {
+            Self::Status | Self::Soul { .. } | Self::Runs { .. } | Self::Why { .. } => Viewer,
+            Self::Approvals | Self::Grants | Self::Messages { .. } | Self::Check { model: false } => Viewer,
+            Self::Check { model: true } | Self::Tick | Self::Chat(_) => Operator,
+            Self::Undo { .. } | Self::Cancel { .. } | Self::Deny { .. } | Self::Revoke { .. } => Operator,
+            // Any other level may be above the one in the settings.
+            Self::Ask { level: None | Some(1), .. } => Operator,
+            Self::Ask { .. } | Self::Approve { .. } | Self::Answer { .. } | Self::Webhook { .. } => Admin,
+            Self::Agenda(AgendaCommand::List | AgendaCommand::Next { .. }) => Viewer,
+            Self::Agenda(AgendaCommand::Run { .. }) => Operator,
+            Self::Skill(SkillCommand::List) => Viewer,
+            Self::Skill(SkillCommand::Run { .. }) => Operator,
+            Self::Skill(SkillCommand::Add { .. } | SkillCommand::Remove { .. }) => Admin,
+            Self::Memory(MemoryCommand::Search { .. }) => Viewer,
+            Self::Memory(MemoryCommand::Reindex) => Operator,
+            Self::Model(ModelCommand::List) => Viewer,
+            Self::Model(ModelCommand::Use { .. } | ModelCommand::Pull { .. }) => Admin,
+            Self::Tool(ToolCommand::List) => Viewer,
+            Self::Tool(ToolCommand::Call { .. }) => Operator,
+            Self::Conversation(command) => command.needs(),
+            Self::Desk(command) => command.needs(),
+            Self::Voice(command) => command.needs(),
+        }
+    }
+}
+
+impl ConversationCommand {
+    fn needs(&self) -> Role {
+        match self {
+            Self::List { .. } | Self::Show { .. } => Viewer,
+            Self::Rename { .. } | Self::Delete { .. } | Self::Branch { .. } | Self::Compact { .. } => Operator,
+        }
+    }
+}
+
+impl VoiceCommand {
+    fn needs(&self) -> Role {
+        match self {
+            Self::Persona | Self::Greeting | Self::History { .. } => Viewer,
+            Self::Transcribe { .. } | Self::Speak { .. } | Self::Talk { .. } | Self::Clear => Operator,
+            // The personality goes into the owner's runs too.
+            Self::Configure(_) => Admin,
+        }
+    }
+}
+
+impl DeskCommand {
+    fn needs(&self) -> Role {
+        match self {
+            Self::Overview | Self::Feed | Self::Agendas { .. } | Self::AgendaNames | Self::Runs { .. } => Viewer,
+            Self::Requests | Self::Usage | Self::Embedding | Self::Project | Self::Workpapers { .. } => Viewer,
+            Self::Identity { .. } | Self::Folder { .. } | Self::Preview { .. } | Self::Picture { .. } => Viewer,
+            Self::Prompts { .. } | Self::Log { .. } => Viewer,
+            Self::Pause { .. } => Operator,
+            Self::Save { .. } => Admin,
+        }
+    }
+}
