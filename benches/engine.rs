@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail, ensure};
 use mantisclaw::home::settings::Llm;
 use mantisclaw::llm::Request;
-use mantisclaw::llm::embedded::Embedded;
+use mantisclaw::llm::embedded::{Embedded, Engine};
 use mantisclaw::protocol::chat::{Message, Reply};
 use mantisclaw::protocol::engine::Tally;
 use serde::Deserialize;
@@ -78,7 +78,7 @@ async fn main() -> Result<()> {
 /// The engine is gone when this returns, and leaves Ollama the whole machine.
 async fn embedded(model: Option<String>, prompt: &str) -> Result<Timing> {
     let program = Path::new(env!("CARGO_BIN_EXE_mantisclaw"));
-    let engine = Embedded::new(&Llm { model, ..Llm::default() }, program, &std::env::vars().collect());
+    let engine = Embedded::on(Engine::new(program, &std::env::vars().collect()), &Llm { model, ..Llm::default() });
     let mut messages = vec![Message::System(RULES.into()), Message::User(GREETING.into())];
     ask(&engine, &messages, 1).await?;
 

@@ -7,6 +7,7 @@ pub mod body;
 pub mod cli;
 #[cfg(feature = "embedded")]
 pub mod engine;
+pub mod fleet;
 pub mod home;
 pub mod identity;
 pub mod journal;

@@ -4,6 +4,7 @@ mod agendas;
 mod chat;
 mod desk;
 mod dispatch;
+mod member;
 mod memory;
 mod model;
 mod models;
@@ -13,22 +14,27 @@ mod voice;
 mod webhook;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use anyhow::Context;
 use futures_util::Stream;
+use parking_lot::Mutex;
 
 use crate::home::{ConfigStore, Home, Lock};
 use crate::journal::{self, Journal};
+use crate::llm::embedded::Engine;
+use crate::llm::embeddings;
 use crate::logging::Logs;
 use crate::memory::Memory;
 use crate::protocol::event::{Bus, Event};
+use crate::protocol::fleet::Fleet;
 use crate::protocol::view::Health;
 use crate::protocol::{Clock, Env};
 use crate::registry::{Kept, Live, Present, Registry, Toolbox};
-use crate::runtime::Runtime;
+use crate::runtime::{Host, Runtime};
 use crate::voice::Speech;
+use crate::world::child::Supervisor;
 
 pub struct Setup {
     pub home: Home,
@@ -53,6 +59,20 @@ pub struct Agent {
     runtime: Arc<Runtime>,
     access: Access,
     speech: Speech,
+    commons: Arc<Commons>,
+    /// It was opened by a hub, whose process this is.
+    is_guest: bool,
+    fleet: Mutex<Option<Weak<dyn Fleet>>>,
+    assigning: Mutex<()>,
+}
+
+/// What the agents of one process share. None of it is started before its first use.
+struct Commons {
+    env: Env,
+    host: Host,
+    engine: Arc<Engine>,
+    embedder: Arc<Supervisor>,
+    speaker: Arc<Engine>,
 }
 
 /// Makes what the home lacks, and returns what it made.
@@ -72,29 +92,50 @@ pub async fn lock(home: &Home) -> anyhow::Result<Lock> {
 
 impl Agent {
     pub async fn open(setup: Setup, access: Access) -> anyhow::Result<Arc<Self>> {
-        let Setup { home, env, flags, clock, tools, program, logs } = setup;
+        Self::open_among(setup, access, None).await
+    }
+
+    async fn open_among(setup: Setup, access: Access, commons: Option<Arc<Commons>>) -> anyhow::Result<Arc<Self>> {
+        let (Setup { home, env, flags, clock, tools, program, logs }, is_guest) = (setup, commons.is_some());
+        let commons = commons.unwrap_or_else(|| {
+            let (engine, embedder) = (Engine::new(&program, &env), embeddings::child(&program, &env));
+            Arc::new(Commons {
+                env: env.clone(),
+                host: Host::default(),
+                engine,
+                embedder,
+                speaker: Engine::new(&program, &env),
+            })
+        });
         let acts = !matches!(access, Access::Read);
         std::fs::create_dir_all(home.data()).with_context(|| format!("cannot make {}", home.data().display()))?;
         let journal = Arc::new(Journal::open(&home.root().join(journal::FILE))?);
-        let config = ConfigStore::new(home.clone(), env.clone(), flags, acts);
+        let config = ConfigStore::new(home.clone(), env, flags, acts);
         let events = Arc::new(Bus::new(clock.now()));
         let memory = Memory::new(crate::memory::Setup {
             home: home.clone(),
             journal: journal.clone(),
             clock: clock.clone(),
-            program: program.clone(),
-            env: env.clone(),
+            embedder: commons.embedder.clone(),
             is_resident: matches!(access, Access::Daemon(_)),
         });
-        let speech = Speech::new(home.clone(), program.clone(), env.clone(), events.clone());
-        let make_model = model::factory(&home, journal.clone(), clock.clone(), events.clone(), program.clone(), env);
+        let speech = Speech::new(home.clone(), commons.speaker.clone(), events.clone());
+        let make_model = model::factory(&home, journal.clone(), clock.clone(), events.clone(), commons.engine.clone());
         let live = Live::new(home, config, tools.names(), make_model, logs);
         let runtime =
             Runtime::new(Registry { tools, live, journal, memory, clock, events, program, kept: Kept::default() });
         if acts {
             runtime.close_session().await;
         }
-        Ok(Arc::new(Self { runtime, access, speech }))
+        Ok(Arc::new(Self {
+            runtime,
+            access,
+            speech,
+            commons,
+            is_guest,
+            fleet: Mutex::default(),
+            assigning: Mutex::default(),
+        }))
     }
 
     fn registry(&self) -> &Registry {
@@ -120,7 +161,7 @@ impl Agent {
 
     /// Ticks until `close`.
     pub async fn heartbeat(&self) {
-        self.runtime.heartbeat().await;
+        self.runtime.heartbeat(&self.commons.host, self.is_guest).await;
     }
 
     pub async fn close(&self) {

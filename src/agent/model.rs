@@ -1,6 +1,5 @@
 //! Builds the agent's model, with the meter that counts and logs every call.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -9,10 +8,11 @@ use crate::body::PromptLog;
 use crate::home::Home;
 use crate::home::settings::Llm;
 use crate::journal::Journal;
+use crate::llm::embedded::Engine;
 use crate::llm::{self, Meter, Metered, Model, Wire};
+use crate::protocol::Clock;
 use crate::protocol::chat::Message;
 use crate::protocol::event::Bus;
-use crate::protocol::{Clock, Env};
 use crate::registry::{MakeModel, Present};
 
 fn logged(message: &Message) -> Value {
@@ -29,8 +29,7 @@ pub fn factory(
     journal: Arc<Journal>,
     clock: Arc<dyn Clock>,
     events: Arc<Bus>,
-    program: PathBuf,
-    env: Env,
+    child: Arc<Engine>,
 ) -> MakeModel {
     let (log, home) = (PromptLog::new(home), home.clone());
     let meter: Meter = Arc::new(move |call: &Metered<'_>| {
@@ -60,7 +59,7 @@ pub fn factory(
             ..settings.clone()
         };
         let embedded = cfg!(feature = "embedded").then(|| {
-            Arc::new(llm::embedded::Embedded::new(&engine, &program, &env).telling(events.clone())) as Arc<dyn Wire>
+            Arc::new(llm::embedded::Embedded::on(child.clone(), &engine).telling(events.clone())) as Arc<dyn Wire>
         });
         let retries = present.config.settings.runtime.max_retries;
         llm::Setup {

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::daemon;
 use crate::agent::{Access, Agent, Setup};
+use crate::fleet::{self, Hub};
 use crate::home::{Door, Home};
 use crate::logging::Logs;
 use crate::protocol::command::Command;
@@ -42,7 +43,16 @@ impl Client {
         if self.home.exists() { Ok(()) } else { Err(Failure::new(missing())) }
     }
 
+    /// The hub that this home is reached through, and its name there. None for one with a daemon of its own.
+    pub fn hub(&self) -> Option<(Self, &str)> {
+        let (home, name) = self.home.hub().filter(|_| self.home.door().is_none())?;
+        Some((Self { home, ..self.clone() }, name))
+    }
+
     pub async fn send(&self, command: Command) -> Answer {
+        if let Some((hub, name)) = self.hub().filter(|_| !command.downloads()) {
+            return Box::pin(hub.send(Command::To { agent: name.into(), command: command.into() })).await;
+        }
         self.expect_home()?;
         let access = loop {
             if let Some(door) = self.home.door().filter(|_| !command.downloads())
@@ -61,13 +71,22 @@ impl Client {
         };
         let interrupted = daemon::signals()?;
         let agent = Agent::open(self.setup(json!({}))?, access).await?;
+        let hub = Hub::attach(&agent, |_| {});
         let answer = tokio::select! {
             answer = agent.dispatch(command) => answer,
             () = interrupted => Err(Failure::new("interrupted")),
         };
+        hub.close().await;
         agent.close().await;
         answer
     }
+}
+
+/// A remote agent has no folder there, and is reached through the hub all the same.
+pub fn member_of(hub: &Home, name: &str) -> Result<Home, Failure> {
+    fleet::check_name(name)?;
+    let missing = || Failure::new(format!("{} is not a home yet; `mantisclaw init` makes one", hub.root().display()));
+    hub.exists().then(|| hub.member(name)).ok_or_else(missing)
 }
 
 /// None if the daemon no longer listens.

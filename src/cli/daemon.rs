@@ -8,6 +8,7 @@ use tokio::net::TcpListener;
 
 use super::client::Client;
 use crate::agent::{self, Access, Agent};
+use crate::fleet::Hub;
 use crate::home::Door;
 use crate::protocol::aams;
 use crate::server::Server;
@@ -25,6 +26,9 @@ pub async fn run(client: &Client, port: Option<u16>) -> anyhow::Result<()> {
     let flags = port.map_or(json!({}), |port| json!({ "dashboard": { "port": port } }));
     let agent = Agent::open(client.setup(flags)?, Access::Daemon(lock)).await?;
 
+    let hub = Hub::attach(&agent, |_| {});
+    hub.start();
+
     // Local commands have a port of their own, so they work wherever the dashboard listens, and while its port is taken.
     let local = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot listen on loopback")?;
     let door = Door::new(local.local_addr()?)?;
@@ -39,6 +43,7 @@ pub async fn run(client: &Client, port: Option<u16>) -> anyhow::Result<()> {
         () = agent.heartbeat() => {}
         () = signal => tracing::info!("stopping"),
     }
+    hub.close().await;
     agent.close().await;
     Ok(())
 }

@@ -3,6 +3,7 @@
 mod child;
 mod client;
 mod daemon;
+mod fleet;
 mod print;
 
 use std::io::{IsTerminal, Write};
@@ -20,6 +21,7 @@ use crate::home::Home;
 use crate::logging::Logs;
 use crate::protocol::Env;
 use crate::protocol::command::Command;
+use crate::protocol::fleet::HUB;
 use crate::protocol::view::{Failure, Response};
 use crate::server::mcp::Mcp;
 
@@ -33,6 +35,9 @@ pub struct Cli {
     /// Use the home ~/.mantisclaw/profiles/NAME
     #[arg(long, global = true, value_name = "NAME")]
     profile: Option<String>,
+    /// One of this home's agents, here or on another machine
+    #[arg(long, global = true, value_name = "NAME")]
+    agent: Option<String>,
     /// Print data as JSON
     #[arg(long, global = true)]
     json: bool,
@@ -87,6 +92,10 @@ impl Cli {
         let cwd = std::env::current_dir().unwrap_or_default();
         let home = Home::locate(self.home.as_deref(), self.profile.as_deref(), &env, &cwd)
             .map_err(|error| Failure::wrong_call(format!("{error:#}")))?;
+        let home = match self.agent.as_deref().map(|name| name.trim_start_matches('@')) {
+            Some(name) if !name.eq_ignore_ascii_case(HUB) => client::member_of(&home, name)?,
+            _ => home,
+        };
         let logs = Logs::install(&env, matches!(self.action, Action::Run { .. } | Action::Command(Command::Tick)));
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().map_err(Failure::new)?;

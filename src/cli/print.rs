@@ -18,7 +18,7 @@ pub fn inert(text: &str) -> Cow<'_, str> {
     if text.contains(drives) { text.replace("\r\n", "\n").replace(drives, "\u{fffd}").into() } else { text.into() }
 }
 
-fn table<const N: usize>(empty: &str, head: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+pub(super) fn table<const N: usize>(empty: &str, head: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
     let mut table = Builder::from_iter([head.map(String::from)].into_iter().chain(rows));
     if table.count_records() == 1 {
         return format!("{empty}\n");
@@ -27,11 +27,11 @@ fn table<const N: usize>(empty: &str, head: [&str; N], rows: impl Iterator<Item 
     text.lines().flat_map(|line| [line.trim_end(), "\n"]).collect()
 }
 
-fn lines(items: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
+pub(super) fn lines(items: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
     items.into_iter().map(|item| format!("{item}\n")).collect()
 }
 
-fn local(time: Time) -> String {
+pub(super) fn local(time: Time) -> String {
     time.with_timezone(&Local).format("%F %H:%M").to_string()
 }
 
@@ -58,6 +58,8 @@ pub fn words(response: &Response) -> String {
         }
         Response::Desk(view) => lines([serde_json::json!(view)]),
         Response::Voice(view) => lines([serde_json::json!(view)]),
+        Response::Fleet(view) => super::fleet::words(view),
+        Response::Vitals(_) | Response::Assigned(_) => lines([response.clone().into_data()]),
         Response::Status(all) => status(all),
         Response::Soul(view) => soul(view),
         Response::Agendas(list) => {

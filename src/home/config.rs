@@ -11,7 +11,8 @@ use serde_json::Value;
 use crate::home::files::{self, Stamp};
 use crate::home::layer::{self, Fault};
 use crate::home::secrets::{self, DOTENV, Variable};
-use crate::home::{Home, Settings, signins};
+use crate::home::settings::Llm;
+use crate::home::{Home, Settings, hub, signins};
 use crate::protocol::{Env, Problem};
 
 pub(super) const DEFAULT: &str = "config/default.yaml";
@@ -37,12 +38,16 @@ pub struct ConfigStore {
     env: Arc<Env>,
     flags: Value,
     keep: bool,
+    /// The settings of its hub, if it has one.
+    hub: Option<Box<Self>>,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
     loaded: Option<([Stamp; 4], Arc<Config>)>,
+    /// What that was laid over.
+    hub: Option<Arc<Config>>,
     /// The last good text of each settings file, which outlasts a disk too full for its copy.
     good: [Option<String>; 2],
 }
@@ -50,7 +55,10 @@ struct State {
 impl ConfigStore {
     /// `flags` has the shape of a settings file. Only with `keep` is anything written: the last good copies.
     pub fn new(home: Home, env: Env, flags: Value, keep: bool) -> Self {
-        Self { home, env: Arc::new(env), flags, keep, state: Mutex::default() }
+        let env = Arc::new(env);
+        let store = |home, flags, keep, hub| Self { home, env: env.clone(), flags, keep, hub, state: Mutex::default() };
+        let hub = home.hub().map(|(hub, _)| Box::new(store(hub, Value::Null, false, None)));
+        store(home, flags, keep, hub)
     }
 
     /// The same `Arc` until the settings, their problems or a secret change.
@@ -59,18 +67,40 @@ impl ConfigStore {
         let root = self.home.root();
         let sources = [root.join(DEFAULT), root.join(LOCAL), root.join(DOTENV), self.home.token_file()];
         let stamps = sources.map(|path| Stamp::of(&path));
+        let hub = self.hub.as_ref().map(|hub| hub.current());
+        let same_hub = hub.as_ref().map(Arc::as_ptr) == state.hub.as_ref().map(Arc::as_ptr);
         let previous = match &state.loaded {
-            Some((seen, config)) if *seen == stamps => return config.clone(),
+            Some((seen, config)) if *seen == stamps && same_hub => return config.clone(),
             loaded => loaded.as_ref().map(|(_, config)| config.clone()),
         };
-        let loaded = self.load(&mut state.good, previous.as_deref());
+        let loaded = self.load(&mut state.good, previous.as_deref(), hub.as_deref());
+        state.hub = hub;
         let config = previous.filter(|previous| **previous == loaded).unwrap_or_else(|| Arc::new(loaded));
         state.loaded = Some((stamps, config.clone()));
         config
     }
 
-    fn load(&self, good: &mut [Option<String>; 2], previous: Option<&Config>) -> Config {
-        let (mut settings, mut problems) = (Settings::default(), Vec::new());
+    fn load(&self, good: &mut [Option<String>; 2], previous: Option<&Config>, hub: Option<&Config>) -> Config {
+        let Some((store, config)) = self.hub.as_ref().zip(hub) else {
+            return self.load_over(Settings::default(), good, previous, None);
+        };
+        let below = hub::inherited(&store.home, config);
+        let own = self.load_over(below.clone(), good, previous, hub);
+        if !hub::is_elsewhere(&own.settings.llm, &below.llm) {
+            return own;
+        }
+        let backend = below.llm.backend;
+        self.load_over(Settings { llm: Llm { backend, ..Llm::default() }, ..below }, good, previous, hub)
+    }
+
+    fn load_over(
+        &self,
+        mut settings: Settings,
+        good: &mut [Option<String>; 2],
+        previous: Option<&Config>,
+        hub: Option<&Config>,
+    ) -> Config {
+        let mut problems = Vec::new();
         for (file, good) in [DEFAULT, LOCAL].into_iter().zip(good) {
             problems.extend(self.lay_file(&mut settings, file, good));
         }
@@ -82,8 +112,9 @@ impl ConfigStore {
         };
         problems.extend(bad_lines.into_iter().take(MOST_PROBLEMS));
 
+        let env = hub.map_or_else(|| self.env.clone(), |hub| hub::variables(hub, &dotenv));
         let filed = dotenv.iter().map(|variable| (&variable.name, &variable.value, Some(variable.line)));
-        let mut variables: Vec<_> = filed.chain(self.env.iter().map(|(name, value)| (name, value, None))).collect();
+        let mut variables: Vec<_> = filed.chain(env.iter().map(|(name, value)| (name, value, None))).collect();
         variables.retain(|(_, value, _)| !value.is_empty());
         variables.sort_by_key(|(name, _, line)| (line.is_none(), *name != "LLM_BACKEND"));
         for (name, value, line) in variables {
@@ -96,7 +127,7 @@ impl ConfigStore {
             problems.push(Problem::new("command line", None, skip(&mut settings, fault)));
         }
 
-        let (env, token) = (self.env.clone(), self.home.stored_token());
+        let token = self.home.stored_token();
         let mut config = Config { settings, zone: Tz::UTC, problems, env, dotenv, token };
         config.zone = zone(&config);
         signins::confine_dashboard(&mut config);

@@ -2,6 +2,7 @@
 
 mod config;
 pub mod files;
+mod hub;
 pub mod identity;
 mod keys;
 mod layer;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 
 pub use config::{Config, ConfigStore};
+pub use hub::MEMBERS;
 pub use lock::{Door, Lock};
 pub use settings::Settings;
 pub use values::backend;

@@ -5,8 +5,9 @@ use std::path::Path;
 
 use anyhow::Context;
 
-use crate::home::Home;
+use crate::home::config::DEFAULT;
 use crate::home::files::{self, Access};
+use crate::home::{Home, hub};
 use crate::protocol::aams::ROOT;
 
 const FOLDERS: [&str; 9] =
@@ -43,12 +44,17 @@ impl Home {
 
         // The agenda marks a home as established. Its place in the order lets the next init finish one cut short.
         let mut wanted = Vec::from(FILES.map(|(path, text)| (self.root.join(path), text)));
+        let (guide, is_member) =
+            (AGENDA.rsplit_once("\n## ").map_or(AGENDA, |(guide, _live)| guide), self.hub().is_some());
+        if is_member {
+            wanted.insert(0, (self.root.join(DEFAULT), hub::SETTINGS));
+        }
         if adopted {
-            wanted.insert(0, (agenda, AGENDA.rsplit_once("\n## ").map_or(AGENDA, |(guide, _live)| guide)));
+            wanted.insert(0, (agenda, guide));
         } else if agenda.symlink_metadata().is_err() {
-            wanted.push((workspace.join("inbox.md"), INBOX));
+            wanted.extend((!is_member).then(|| (workspace.join("inbox.md"), INBOX)));
             wanted.extend(extra.iter().map(|&(path, text)| (self.body_path(path), text)));
-            wanted.push((agenda, AGENDA));
+            wanted.push((agenda, if is_member { guide } else { AGENDA }));
         }
 
         self.private_data()?;

@@ -7,7 +7,7 @@ use yaml_edit::{Document, YamlFile};
 
 use crate::home::config::{DEFAULT, LOCAL};
 use crate::home::settings::Llm;
-use crate::home::{Home, files, layer, values};
+use crate::home::{Home, files, hub, layer, values};
 
 /// What belongs to one server and its model, as a settings file has it.
 fn fields(llm: &Llm) -> Map<String, Value> {
@@ -36,7 +36,9 @@ impl Home {
     /// Sets what differs between the two, then asks what is `in_force`. If a variable overrules the file, it is put back.
     pub fn switch_llm(&self, from: &Llm, to: &Llm, in_force: impl FnOnce() -> Llm) -> anyhow::Result<()> {
         let (path, old, wanted) = (self.root().join(LOCAL), fields(from), fields(to));
-        let changes: Map<_, _> = wanted.clone().into_iter().filter(|(key, value)| old[key] != *value).collect();
+        // On another server a member inherits nothing, so nothing can be left unsaid.
+        let anew = self.hub().is_some() && hub::is_elsewhere(from, to);
+        let changes: Map<_, _> = wanted.clone().into_iter().filter(|(key, value)| anew || old[key] != *value).collect();
         if changes.is_empty() {
             return Ok(());
         }

@@ -21,24 +21,34 @@ pub const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
 
 const IDLE: Duration = Duration::from_secs(300);
 
+/// The child, which serves one order at a time, for whichever model and agent.
+pub struct Engine {
+    child: Supervisor,
+    orders: AtomicU64,
+}
+
+impl Engine {
+    /// `program` is the `mantisclaw` binary. Nothing is started until the first call.
+    pub fn new(program: &Path, env: &Env) -> Arc<Self> {
+        let spec = Spec { program: program.into(), args: vec!["engine".into()], env: engine_env(env), idle: IDLE };
+        Arc::new(Self { child: Supervisor::new(spec), orders: AtomicU64::new(0) })
+    }
+}
+
 pub struct Embedded {
     settings: Llm,
     model: String,
-    engine: Supervisor,
-    orders: AtomicU64,
+    engine: Arc<Engine>,
     window: OnceCell<usize>,
     events: Option<Arc<Bus>>,
 }
 
 impl Embedded {
-    /// `program` is the `mantisclaw` binary. Nothing is started until the first call.
-    pub fn new(settings: &Llm, program: &Path, env: &Env) -> Self {
-        let env = engine_env(env);
+    pub fn on(engine: Arc<Engine>, settings: &Llm) -> Self {
         Self {
             settings: settings.clone(),
             model: settings.model.clone().unwrap_or_else(|| DEFAULT_MODEL.into()),
-            engine: Supervisor::new(Spec { program: program.into(), args: vec!["engine".into()], env, idle: IDLE }),
-            orders: AtomicU64::new(0),
+            engine,
             window: OnceCell::new(),
             events: None,
         }
@@ -99,14 +109,14 @@ impl Embedded {
             let cause = "this build has no embedded model. Start a model server, or build with the `embedded` feature";
             return Err(ModelError::Refused(cause.into()));
         }
-        let engine = self.engine.lease().await?;
+        let engine = self.engine.child.lease().await?;
         let id = self.next_id();
         engine.send(&Order { id, task })?;
         Ok(Call { owner: self, engine, id, meter: None, progress: None })
     }
 
     fn next_id(&self) -> u64 {
-        self.orders.fetch_add(1, Ordering::Relaxed)
+        self.engine.orders.fetch_add(1, Ordering::Relaxed)
     }
 }
 

@@ -28,7 +28,7 @@ pub struct Embedder {
 }
 
 enum Place {
-    Child(Supervisor),
+    Child(Arc<Supervisor>),
     Server(Server, Backend),
 }
 
@@ -38,14 +38,17 @@ pub struct Embedded {
     pub tokens: u64,
 }
 
+/// `program` is the `mantisclaw` binary. Nothing is started until the first call.
+pub fn child(program: &Path, env: &Env) -> Arc<Supervisor> {
+    let mut env = engine_env(env);
+    // One core, so that the chat model and the owner keep the rest.
+    env.insert("RAYON_NUM_THREADS".into(), "1".into());
+    Arc::new(Supervisor::new(Spec { program: program.into(), args: vec!["embed".into()], env, idle: IDLE }))
+}
+
 impl Embedder {
-    /// `program` is the `mantisclaw` binary. Nothing is started until the first call.
-    pub fn local(model: &str, program: &Path, env: &Env) -> Result<Self> {
+    pub fn local(model: &str, child: Arc<Supervisor>) -> Result<Self> {
         ensure!(cfg!(feature = "embedded"), "this build has no embedded models; name one of the server's instead");
-        let mut env = engine_env(env);
-        // One core, so that the chat model and the owner keep the rest.
-        env.insert("RAYON_NUM_THREADS".into(), "1".into());
-        let child = Supervisor::new(Spec { program: program.into(), args: vec!["embed".into()], env, idle: IDLE });
         Ok(Self { model: model.into(), backend: Place::Child(child) })
     }
 

@@ -2,6 +2,7 @@
 
 mod fold;
 
+use std::collections::HashMap;
 use std::fmt::{self, Write as _};
 use std::fs;
 use std::io::{self, IsTerminal, Write};
@@ -15,10 +16,12 @@ use file_rotate::suffix::AppendCount;
 use file_rotate::{ContentLimit, FileRotate};
 use parking_lot::Mutex;
 use tracing::field::{Field, Visit};
-use tracing::{Event, Level, Subscriber};
+use tracing::span::{Attributes, Id};
+use tracing::{Event, Level, Span, Subscriber};
 use tracing_subscriber::Layer;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, SubscriberExt};
+use tracing_subscriber::registry::LookupSpan;
 
 use self::fold::Fold;
 use crate::protocol::{Env, Redactor};
@@ -31,7 +34,16 @@ const OLD_FILES: usize = 3;
 const ALWAYS_SHOWN: [&str; 3] = ["mantisclaw::memory", "mantisclaw::llm", "mantisclaw::engine"];
 
 #[derive(Clone)]
-pub struct Logs(Arc<Mutex<Sink>>);
+pub struct Logs(Arc<Mutex<Sink>>, Option<Member>);
+
+/// The name of one of a hub's agents.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Member(String);
+
+/// What is logged inside it goes to that member's own file.
+pub fn span(member: &str) -> Span {
+    tracing::error_span!(parent: None, "member", message = member)
+}
 
 struct Sink {
     screen: Box<dyn Write + Send>,
@@ -39,6 +51,8 @@ struct Sink {
     verbose: bool,
     folder: Option<PathBuf>,
     redactor: Redactor,
+    /// Each with its folder.
+    members: HashMap<Member, (PathBuf, Redactor)>,
     fold: Fold<Line>,
 }
 
@@ -47,6 +61,7 @@ struct Line {
     level: Level,
     text: String,
     on_screen: bool,
+    member: Option<Member>,
 }
 
 impl Logs {
@@ -64,8 +79,8 @@ impl Logs {
     }
 
     fn new(screen: impl Write + Send + 'static, colour: bool, verbose: bool) -> Self {
-        let (screen, redactor) = (Box::new(screen), Redactor::default());
-        Self(Arc::new(Mutex::new(Sink { screen, colour, verbose, folder: None, redactor, fold: Fold::new() })))
+        let (screen, (folder, redactor, members)) = (Box::new(screen), Default::default());
+        Self(Arc::new(Mutex::new(Sink { screen, colour, verbose, folder, redactor, members, fold: Fold::new() })), None)
     }
 
     fn subscriber(&self, level: Level) -> impl Subscriber + use<> {
@@ -74,7 +89,18 @@ impl Logs {
     }
 
     pub fn redact_with(&self, redactor: Redactor) {
-        self.0.lock().redactor = redactor;
+        let mut sink = self.0.lock();
+        match self.1.as_ref().and_then(|member| sink.members.get_mut(member)) {
+            Some((_, own)) => *own = redactor,
+            None => sink.redactor = redactor,
+        }
+    }
+
+    /// For the member whose lines are logged in the [`span`] of this name, and belong in `folder`.
+    pub fn of_member(&self, name: &str, folder: PathBuf) -> Self {
+        let member = Member(name.into());
+        self.0.lock().members.entry(member.clone()).or_default().0 = folder;
+        Self(self.0.clone(), Some(member))
     }
 
     /// From now on, also writes to `mantisclaw.log` in `folder`.
@@ -90,16 +116,32 @@ impl Logs {
     }
 }
 
-impl<S: Subscriber> Layer<S> for Logs {
-    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Logs {
+    fn on_new_span(&self, span: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
+        if let Some(stored) = context.span(id).filter(|stored| stored.metadata().target() == module_path!()) {
+            let mut fields = Fields::default();
+            span.record(&mut fields);
+            stored.extensions_mut().insert(Member(fields.message));
+        }
+    }
+
+    fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
+        let member = context.event_scope(event).into_iter().flatten().find_map(|span| span.extensions().get().cloned());
         let mut fields = Fields::default();
         event.record(&mut fields);
         let (level, target) = (*event.metadata().level(), event.metadata().target());
         let mut sink = self.0.lock();
-        let on_screen = sink.verbose || level <= Level::WARN || ALWAYS_SHOWN.iter().any(|t| target.starts_with(t));
+        let is_chatty = sink.verbose && member.is_none();
+        let on_screen = is_chatty || level <= Level::WARN || ALWAYS_SHOWN.iter().any(|t| target.starts_with(t));
         // Redacted first: escaping or cutting a secret would hide it from the redactor.
-        let text = one_line(sink.redactor.text(&(fields.message + &fields.rest)).trim());
-        let lines = sink.fold.push(Line { level, text, on_screen }, Instant::now());
+        let mut text = fields.message + &fields.rest;
+        sink.redactor.scrub(&mut text);
+        match &member {
+            Some(member) => sink.members.get(member).into_iter().for_each(|(_, redactor)| redactor.scrub(&mut text)),
+            // It may come from a task that any member has started.
+            None => sink.members.values().for_each(|(_, redactor)| redactor.scrub(&mut text)),
+        }
+        let lines = sink.fold.push(Line { level, text: one_line(text.trim()), on_screen, member }, Instant::now());
         sink.write(lines);
     }
 }
@@ -107,15 +149,18 @@ impl<S: Subscriber> Layer<S> for Logs {
 impl Sink {
     /// A line that cannot be written is dropped: there is nowhere left to say so, and the work must go on.
     fn write(&mut self, lines: Vec<(Line, u64)>) {
-        for (Line { level, text, on_screen }, times) in lines {
+        for (Line { level, text, on_screen, member }, times) in lines {
             let now = Local::now();
             let text = if times > 1 { format!("{text} (repeated {times} times)") } else { text };
             if on_screen {
                 let (paint, reset) = if self.colour { (paint(level), "\x1b[0m") } else { ("", "") };
-                let line = format!("{} {paint}{level:<5}{reset} {text}\n", now.format("%H:%M:%S"));
+                let who = member.as_ref().map(|Member(name)| format!("{name}: ")).unwrap_or_default();
+                let line = format!("{} {paint}{level:<5}{reset} {who}{text}\n", now.format("%H:%M:%S"));
                 self.screen.write_all(line.as_bytes()).ok();
             }
-            if let Some(folder) = &self.folder {
+            // A member's folder is not made here: its home may have been deleted since.
+            let own = |member| self.members.get(&member).map(|(folder, _)| folder).filter(|folder| folder.is_dir());
+            if let Some(folder) = self.folder.as_ref().map(|usual| member.and_then(own).unwrap_or(usual)) {
                 append(
                     folder,
                     "mantisclaw.log",

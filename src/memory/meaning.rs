@@ -44,7 +44,7 @@ impl Meaning {
     /// None if it is switched off.
     pub fn new(memory: &Memory, terms: &Terms) -> Result<Option<Self>> {
         let (settings, setup) = (&terms.config.settings, &memory.setup);
-        let local = |model: &str| Embedder::local(model, &setup.program, &setup.env);
+        let local = |model: &str| Embedder::local(model, setup.embedder.clone());
         let embedder = match &settings.memory.embeddings {
             Embeddings::Auto if cfg!(feature = "embedded") => local(USUAL_MODEL),
             Embeddings::Auto | Embeddings::Off => return Ok(None),

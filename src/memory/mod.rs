@@ -19,7 +19,6 @@ mod vectors;
 mod words;
 mod workspace;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -39,7 +38,8 @@ use self::snapshot::Snapshot;
 use crate::home::{Config, Home};
 use crate::journal::Journal;
 use crate::protocol::memory::{Hit, Indexed, LONGEST_QUERY, Skipped};
-use crate::protocol::{Clock, Env, Redactor};
+use crate::protocol::{Clock, Redactor};
+use crate::world::child::Supervisor;
 
 /// How long the index stays mapped after its last use.
 const REST: Duration = Duration::from_secs(5);
@@ -50,9 +50,7 @@ pub struct Setup {
     pub home: Home,
     pub journal: Arc<Journal>,
     pub clock: Arc<dyn Clock>,
-    /// This binary, which also serves embeddings.
-    pub program: PathBuf,
-    pub env: Env,
+    pub embedder: Arc<Supervisor>,
     /// The process outlives the command at hand, so work can go on in the background.
     pub is_resident: bool,
 }

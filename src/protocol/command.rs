@@ -103,6 +103,21 @@ pub enum Command {
     Tool(ToolCommand),
     #[command(skip)]
     Desk(super::desk::DeskCommand),
+    /// Spawn and run other agents, and give them tasks
+    #[command(subcommand)]
+    Fleet(super::fleet::FleetCommand),
+    /// A command for one of the hub's agents
+    #[command(skip)]
+    To { agent: String, command: Box<Command> },
+    /// What a hub shows on this agent's card
+    #[command(skip)]
+    Vitals,
+    /// Starts a run unless the key has one, and tells at once how that run stands
+    #[command(skip)]
+    Assign(super::team::Assignment),
+    /// Cancels the run of an assignment, if there is one
+    #[command(skip)]
+    Withdraw { key: String },
     #[command(skip)]
     Voice(super::voice::VoiceCommand),
 }
@@ -171,8 +186,11 @@ impl Command {
 
     /// It may change something, so it needs the home's lock.
     pub fn acts(&self) -> bool {
-        if let Self::Desk(command) = self {
-            return command.acts();
+        match self {
+            Self::Desk(command) => return command.acts(),
+            Self::Fleet(command) => return command.acts(),
+            Self::To { command, .. } => return command.acts(),
+            _ => {}
         }
         if let Self::Voice(command) = self {
             return command.acts();
@@ -181,6 +199,7 @@ impl Command {
             self,
             Self::Check { .. }
                 | Self::Status
+                | Self::Vitals
                 | Self::Conversation(ConversationCommand::List { .. } | ConversationCommand::Show { .. })
                 | Self::Soul { .. }
                 | Self::Agenda(AgendaCommand::List | AgendaCommand::Next { .. })

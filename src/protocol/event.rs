@@ -66,6 +66,8 @@ pub enum Event {
     Progress {
         progress: Option<Progress>,
     },
+    /// One of the hub's agents, tasks, permissions or templates has changed.
+    Fleet {},
     /// Events were lost, so the listener should read the present state again.
     Reset {},
 }
@@ -102,7 +104,7 @@ impl Event {
             | Self::RunFinished { run, .. } => Some(*run),
             Self::Approval(approval) => Some(approval.run),
             Self::Message(letter) => Some(letter.run),
-            Self::Tick { .. } | Self::Problem { .. } | Self::Progress { .. } | Self::Reset {} => None,
+            Self::Tick { .. } | Self::Problem { .. } | Self::Progress { .. } | Self::Fleet {} | Self::Reset {} => None,
         }
     }
 }
@@ -135,6 +137,15 @@ impl Bus {
             }
             ring.events.push_back(Arc::new(event));
             ring.last += 1;
+        });
+    }
+
+    /// Forgets all but the latest events, for an agent at rest in a process that holds many.
+    pub fn shrink(&self, kept: usize) {
+        self.0.send_if_modified(|ring| {
+            ring.events.drain(..ring.events.len().saturating_sub(kept));
+            ring.events.shrink_to(2 * kept);
+            false
         });
     }
 

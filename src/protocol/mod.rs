@@ -12,6 +12,7 @@ pub mod effect;
 pub mod embedding;
 pub mod engine;
 pub mod event;
+pub mod fleet;
 pub mod memory;
 pub mod models;
 mod problem;

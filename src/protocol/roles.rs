@@ -34,6 +34,10 @@ impl Command {
             Self::Tool(ToolCommand::Call { .. }) => Operator,
             Self::Conversation(command) => command.needs(),
             Self::Desk(command) => command.needs(),
+            Self::Fleet(command) => command.needs(),
+            Self::To { command, .. } => command.needs(),
+            Self::Vitals => Viewer,
+            Self::Assign(_) | Self::Withdraw { .. } => Operator,
             Self::Voice(command) => command.needs(),
         }
     }

@@ -44,6 +44,9 @@ pub struct Order {
     /// How to answer, as when the answer is read aloud.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub manner: String,
+    /// Of the assignment that it carries out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
     /// Replaces `security.permission_level`.
     pub level: Option<u8>,
     /// The operator whose words it follows. Those count as outside text, and level 3 always needs an admin's approval.

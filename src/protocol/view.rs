@@ -51,6 +51,9 @@ pub enum Response {
     Tools(Vec<ToolView>),
     Desk(Box<super::desk::DeskView>),
     Models(Models),
+    Fleet(Box<super::fleet::FleetView>),
+    Vitals(super::fleet::Vitals),
+    Assigned(Box<super::team::Report>),
     Voice(super::voice::VoiceView),
     Done {
         message: String,
@@ -59,7 +62,10 @@ pub enum Response {
 
 impl Response {
     pub fn into_data(self) -> Value {
-        serde_json::json!(self)["data"].take()
+        match self {
+            Self::Fleet(view) => serde_json::json!(view)["data"].take(),
+            _ => serde_json::json!(self)["data"].take(),
+        }
     }
 
     /// The command was understood, but its work did not succeed.
@@ -69,6 +75,7 @@ impl Response {
             Self::Ticked { runs, problems } => {
                 !problems.is_empty() || runs.iter().any(|run| matches!(run.outcome, Outcome::Failed | Outcome::Stuck))
             }
+            Self::Fleet(view) => view.is_failure(),
             Self::Answered(why) | Self::Ran(why) => {
                 !why.run.outcome.is_success() && why.run.outcome != Outcome::Continued
             }

@@ -71,6 +71,10 @@ impl Live {
         &self.home
     }
 
+    pub fn logs(&self) -> Option<&Logs> {
+        self.logs.as_ref()
+    }
+
     pub fn present(&self) -> Arc<Present> {
         self.refresh(true).0
     }

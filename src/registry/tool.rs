@@ -1,5 +1,7 @@
 //! What a tool is, and the box that holds them all.
 
+use std::sync::Arc;
+
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
@@ -148,20 +150,20 @@ pub struct Entry {
     adapt: fn(&mut ToolDef, &Present),
 }
 
-#[derive(Default)]
-pub struct Toolbox(Vec<Entry>);
+#[derive(Clone, Default)]
+pub struct Toolbox(Vec<Arc<Entry>>);
 
 impl Toolbox {
     pub fn with<T: Tool>(mut self) -> Self {
         let prepare: Prepare =
             |args, cx| serde_json::from_value(args).map(|tool: T| tool.refusal().map(|()| tool.call(cx).boxed()));
-        self.0.push(Entry { spec: T::SPEC, def: describe::<T>(), prepare, adapt: T::adapt });
+        self.0.push(Arc::new(Entry { spec: T::SPEC, def: describe::<T>(), prepare, adapt: T::adapt }));
         self
     }
 
     /// All but the runtime's own.
     pub fn public(&self) -> impl Iterator<Item = &Entry> + Clone {
-        self.0.iter().filter(|entry| entry.spec.group != Group::Runtime)
+        self.0.iter().map(Arc::as_ref).filter(|entry| entry.spec.group != Group::Runtime)
     }
 
     /// The names of the tools and of their groups.
@@ -173,7 +175,7 @@ impl Toolbox {
     }
 
     pub(super) fn exact(&self, name: &str) -> Option<&Entry> {
-        self.0.iter().find(|entry| entry.spec.name == name)
+        self.0.iter().map(Arc::as_ref).find(|entry| entry.spec.name == name)
     }
 
     /// By name, whatever its case and separators; then by a slip. The more a tool can do, the less is guessed.

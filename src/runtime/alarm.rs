@@ -6,28 +6,31 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio_cron_scheduler::{Job, JobScheduler, JobSchedulerError};
 
+use super::Host;
 use crate::protocol::Time;
 
 /// The scheduler looks at the clock twice a second, so it is started only once there is a time to ring at.
 #[derive(Default)]
 pub struct Alarm {
-    scheduler: Option<JobScheduler>,
     set: Option<(Time, Job)>,
 }
 
 impl Alarm {
-    pub async fn set(&mut self, time: Time, now: Time, bell: &Arc<Notify>) -> Result<(), JobSchedulerError> {
+    pub async fn set(
+        &mut self,
+        host: &Host,
+        time: Time,
+        now: Time,
+        bell: &Arc<Notify>,
+    ) -> Result<(), JobSchedulerError> {
         if self.set.as_ref().is_some_and(|(set, _)| *set == time) {
             return Ok(());
         }
-        let scheduler = match &mut self.scheduler {
-            Some(scheduler) => scheduler,
-            empty => {
-                let scheduler = empty.insert(JobScheduler::new().await?);
-                scheduler.start().await?;
-                scheduler
-            }
+        let start = async || {
+            let scheduler = JobScheduler::new().await?;
+            scheduler.start().await.map(|()| scheduler)
         };
+        let scheduler = host.scheduler.get_or_try_init(start).await?;
         if let Some((_, old)) = self.set.take() {
             scheduler.remove(&old.guid()).await?;
         }

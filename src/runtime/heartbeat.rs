@@ -6,9 +6,9 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::Runtime;
 use super::alarm::Alarm;
 use super::tick::{Pass, Survey};
+use super::{Host, Runtime};
 use crate::protocol::RunId;
 
 /// How soon a tick that failed is tried again, at the latest.
@@ -17,19 +17,29 @@ const RETRY: Duration = Duration::from_secs(15);
 const FAREWELL: Duration = Duration::from_secs(5);
 /// After this long without work or a file event, each tick gives its memory back.
 const LULL: Duration = Duration::from_secs(3);
+/// A tick that takes longer makes room for another agent's.
+const TURN: Duration = Duration::from_millis(200);
+/// How many events a guest keeps while it is at rest.
+const RESTING_EVENTS: usize = 32;
 
 impl Runtime {
-    /// Ticks until `shut_down`.
-    pub async fn heartbeat(self: &Arc<Self>) {
+    /// Ticks until `shut_down`. A guest is in another agent's process.
+    pub async fn heartbeat(self: &Arc<Self>, host: &Host, is_guest: bool) {
         let (files, mut alarm) = (Arc::new(Notify::new()), Alarm::default());
-        self.desk.lock().lookout.listen({
+        self.desk.lock().lookout.listen(&host.watchers, {
             let files = files.clone();
             move || files.notify_one()
         });
-        let (mut was_busy, mut lull) = (true, Instant::now() + LULL);
+        let (mut was_busy, mut lull, mut shrunk) = (true, Instant::now() + LULL, None);
         loop {
-            let began = Instant::now();
-            let survey = self.tick(Pass::Heartbeat).await;
+            let turn = host.ticking.acquire().await;
+            let (began, mut tick) = (Instant::now(), std::pin::pin!(self.tick(Pass::Heartbeat)));
+            let quick = timeout(TURN, &mut tick).await;
+            drop(turn);
+            let survey = match quick {
+                Ok(survey) => survey,
+                Err(_) => tick.await,
+            };
             let (ended, now) = (Instant::now(), self.registry.clock.now());
             let mut wait = self.registry.live.present().config.settings.runtime.heartbeat_interval;
             match &survey {
@@ -40,15 +50,20 @@ impl Runtime {
                     self.note_tick(survey);
                     was_busy = self.log_tick(survey, was_busy);
                     if let Some(next) = survey.next
-                        && let Err(error) = alarm.set(next, now, &self.poke).await
+                        && let Err(error) = alarm.set(host, next, now, &self.poke).await
                     {
                         tracing::warn!("after a sleep, clock times wait for the heartbeat: {error}");
                     }
                 }
                 Err(_) => wait = wait.min(RETRY),
             }
-            if !was_busy && ended >= lull {
+            if !was_busy && ended >= lull && !is_guest {
                 super::slack::release();
+            } else if !was_busy && ended >= lull {
+                self.registry.events.shrink(RESTING_EVENTS);
+                if shrunk.replace(lull) != Some(lull) {
+                    _ = self.registry.journal.read(|db| db.shrink());
+                }
             }
             // A storm of file events gets a quarter of one core at most.
             let rested = ended + ((ended - began) * 3).max(Duration::from_millis(2));
@@ -80,8 +95,8 @@ impl Runtime {
 
     /// On a thread of its own, since it reads the disk. A panic fails this one tick.
     async fn tick(self: &Arc<Self>, pass: Pass) -> Result<Survey, String> {
-        let runtime = self.clone();
-        let result = match tokio::task::spawn_blocking(move || runtime.survey(pass)).await {
+        let (runtime, span) = (self.clone(), tracing::Span::current());
+        let result = match tokio::task::spawn_blocking(move || span.in_scope(|| runtime.survey(pass))).await {
             Ok(survey) => survey.map_err(|error| error.to_string()),
             Err(panic) => Err(format!("the tick broke down: {panic}")),
         };

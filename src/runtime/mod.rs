@@ -10,6 +10,7 @@ mod feed;
 mod gate;
 mod heartbeat;
 mod hints;
+mod host;
 mod observer;
 mod offer;
 mod pace;
@@ -35,6 +36,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 pub use gate::works_tasks;
+pub use host::Host;
 pub use tick::{Sight, Survey};
 
 use crate::home::Config;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
+use tracing::Instrument;
 
 use super::observer::Ending;
 use super::tick::{Pass, Survey};
@@ -135,7 +136,7 @@ impl Runtime {
             runtime.settled.notify_waiters();
             runtime.poke();
         };
-        tokio::spawn(task);
+        tokio::spawn(task.in_current_span());
     }
 
     async fn live(
@@ -174,6 +175,7 @@ impl Runtime {
         if !attended
             && caller.order.cause == Cause::Owner
             && caller.order.conversation.is_none()
+            && caller.order.key.is_none()
             && ending.outcome != Outcome::Cancelled
         {
             let (chat, now) = (self.registry.live.present().identity.chat.clone(), self.registry.clock.now());

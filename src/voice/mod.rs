@@ -6,14 +6,12 @@ pub mod persona;
 mod system;
 pub mod wording;
 
-use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use crate::home::Home;
 use crate::home::settings::Llm;
 use crate::home::voice::Speaker;
-use crate::llm::embedded::Embedded;
-use crate::protocol::Env;
+use crate::llm::embedded::{Embedded, Engine};
 use crate::protocol::engine::{Event, Recording, Script, Task};
 use crate::protocol::event::Bus;
 use crate::protocol::view::Failure;
@@ -29,17 +27,16 @@ const MALE: &str = "en_US-john-medium";
 /// Turns speech into text and back, by whatever the settings name.
 pub struct Speech {
     home: Home,
-    program: PathBuf,
-    env: Env,
     events: Arc<Bus>,
     /// A process apart from the chat model's, so that neither waits behind the other.
+    child: Arc<Engine>,
     engine: OnceLock<Embedded>,
 }
 
 impl Speech {
-    /// `program` is the `mantisclaw` binary. Nothing is started until the first call.
-    pub fn new(home: Home, program: PathBuf, env: Env, events: Arc<Bus>) -> Self {
-        Self { home, program, env, events, engine: OnceLock::new() }
+    /// Nothing is started until the first call.
+    pub fn new(home: Home, child: Arc<Engine>, events: Arc<Bus>) -> Self {
+        Self { home, child, events, engine: OnceLock::new() }
     }
 
     /// Empty if nobody spoke.
@@ -119,7 +116,7 @@ impl Speech {
         }
         let engine = self.engine.get_or_init(|| {
             let patience = Llm { timeout: present.config.settings.llm.timeout, ..Llm::default() };
-            Embedded::new(&patience, &self.program, &self.env).telling(self.events.clone())
+            Embedded::on(self.child.clone(), &patience).telling(self.events.clone())
         });
         match engine.speech(task).await {
             Ok(Event::Unusable(cause)) => Err(Failure::wrong_call(cause)),

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use mantisclaw::home::settings::Llm;
-use mantisclaw::llm::embedded::Embedded;
+use mantisclaw::llm::embedded::{Embedded, Engine};
 use mantisclaw::llm::{ModelError, Request, Wire};
 use mantisclaw::protocol::Env;
 use mantisclaw::protocol::chat::{Message, Reply};
@@ -22,7 +22,7 @@ fn embedded(settings: Llm, hub: Option<String>) -> Embedded {
     let mut env: Env = std::env::vars().collect();
     env.insert("XDG_CACHE_HOME".into(), env!("CARGO_TARGET_TMPDIR").into());
     env.extend(hub.map(|hub| ("HF_ENDPOINT".into(), hub)));
-    Embedded::new(&settings, Path::new(PROGRAM), &env)
+    Embedded::on(Engine::new(Path::new(PROGRAM), &env), &settings)
 }
 
 fn ask(text: &str, max_tokens: usize) -> Request {

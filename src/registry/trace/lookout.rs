@@ -10,7 +10,7 @@ use crate::journal::{self, JobRef};
 use crate::protocol::effect::Snapshot;
 use crate::protocol::{AgendaId, Problem};
 use crate::registry::{Present, Registry};
-use crate::world::files::Watcher;
+use crate::world::files::{Watcher, Watchers};
 
 pub struct Look<'a> {
     pub present: &'a Present,
@@ -55,8 +55,8 @@ pub struct Lookout {
 
 impl Lookout {
     /// Calls `on_change` when something happens near a path that matters.
-    pub fn listen(&mut self, on_change: impl Fn() + Send + 'static) {
-        let watcher = Watcher::new(on_change);
+    pub fn listen(&mut self, watchers: &Watchers, on_change: impl Fn() + Send + Sync + 'static) {
+        let watcher = watchers.watcher(on_change);
         self.watcher = watcher
             .inspect_err(|error| tracing::warn!("no file events, so changes wait for the heartbeat: {error}"))
             .ok();

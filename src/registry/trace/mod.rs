@@ -15,5 +15,7 @@ pub use interest::Interest;
 pub use lookout::{Changed, Look, Lookout, News};
 pub use show::show;
 
+pub use crate::world::files::Watchers;
+
 /// How many changes one run is shown at most.
 pub const CHANGES_PER_RUN: usize = 20;

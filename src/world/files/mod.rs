@@ -10,7 +10,7 @@ use std::io;
 pub use content::{Content, Stat};
 pub use place::Place;
 pub use scope::Scope;
-pub use watcher::Watcher;
+pub use watcher::{Watcher, Watchers};
 
 #[derive(Debug, thiserror::Error)]
 pub enum FileError {

@@ -3,13 +3,13 @@
 use std::path::{Component, Path, PathBuf};
 
 use super::{FileError, Place, Result, Stat};
-use crate::home::Home;
+use crate::home::{Home, MEMBERS};
 use crate::protocol::aams::Layout;
 use crate::protocol::effect::{hash, is_polled};
 use crate::world::sandbox::Cell;
 
 /// In the home, and out of reach whatever the allowed paths say.
-const SEALED: [&str; 4] = ["identity", "config", "data", ".env"];
+const SEALED: [&str; 5] = ["identity", "config", "data", ".env", MEMBERS];
 
 #[derive(Clone)]
 pub struct Scope {
@@ -25,7 +25,10 @@ pub struct Scope {
 impl Scope {
     /// A scope that reaches nothing yet.
     pub fn new(home: &Home) -> Self {
-        let sealed = SEALED.iter().map(|name| real(&home.root().join(name))).collect();
+        let mut sealed: Vec<_> = SEALED.iter().map(|name| real(&home.root().join(name))).collect();
+        if let Some((hub, _)) = home.hub() {
+            sealed.extend(SEALED.iter().filter(|name| **name != MEMBERS).map(|name| real(&hub.root().join(name))));
+        }
         Self { home: home.clone(), workspace: real(&home.workspace()), roots: Vec::new(), sealed, polled: None }
     }
 

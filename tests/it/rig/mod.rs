@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use clap::Parser;
 use mantisclaw::agent::{self, Access, Agent, Setup};
+use mantisclaw::fleet::Hub;
 use mantisclaw::home::Home;
 use mantisclaw::protocol::command::Command;
 use mantisclaw::protocol::view::Failure;
@@ -50,7 +51,7 @@ pub struct Rig {
     pub clock: Arc<TestClock>,
     pub tools: fn() -> Toolbox,
     settings: Value,
-    agent: tokio::sync::Mutex<Option<Arc<Agent>>>,
+    agent: tokio::sync::Mutex<Option<(Arc<Agent>, Arc<Hub>)>>,
 }
 
 #[derive(Parser)]
@@ -120,9 +121,12 @@ impl Rig {
             let access = Access::Daemon(agent::lock(&home).await.unwrap());
             let setup =
                 Setup { home, env: Env::new(), flags: json!({}), clock, tools, program: PROGRAM.into(), logs: None };
-            *agent = Some(Agent::open(setup, access).await.unwrap());
+            let opened = Agent::open(setup, access).await.unwrap();
+            let hub = Hub::attach(&opened, |_| {});
+            hub.start();
+            *agent = Some((opened, hub));
         }
-        agent.clone().unwrap()
+        agent.clone().unwrap().0
     }
 
     /// Starts the heartbeat.
@@ -133,7 +137,8 @@ impl Rig {
 
     /// Shuts down; the next command opens the home again.
     pub async fn stop(&self) {
-        if let Some(agent) = self.agent.lock().await.take() {
+        if let Some((agent, hub)) = self.agent.lock().await.take() {
+            hub.close().await;
             agent.close().await;
         }
     }

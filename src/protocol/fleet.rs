@@ -1,0 +1,374 @@
+//! Many agents under one hub: its commands and their answers. The comments are the command line's help.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use clap::{Args, Subcommand};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::desk::Slice;
+use super::dispatcher::{Actor, Answer, Dispatcher, Role};
+use super::run::Outcome;
+use super::text::decode;
+use super::view::{AgendaView, Failure, Health, Response};
+use super::{RunId, Time};
+
+/// What the hub's own agent is called among the others.
+pub const HUB: &str = "hub";
+/// The mention that picks every agent that is not stopped.
+pub const ALL: &str = "all";
+pub const TEMPLATE_BYTES: usize = 4 << 20;
+
+/// The hub, as its own agent and the faces reach it.
+#[async_trait]
+pub trait Fleet: Send + Sync {
+    async fn obey(self: Arc<Self>, actor: &Actor, command: FleetCommand) -> Answer;
+
+    fn reach(self: Arc<Self>, agent: &str) -> Result<Arc<dyn Dispatcher>, Failure>;
+
+    fn size(&self) -> usize;
+
+    /// Of a local agent's webhook.
+    fn hook_secret(&self, agent: &str, hook: &str) -> Option<String>;
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Subcommand)]
+#[serde(rename_all = "snake_case")]
+pub enum FleetCommand {
+    /// Make agents/NAME/, a home with an empty agenda that inherits this one's model settings
+    Spawn {
+        name: String,
+        #[arg(long)]
+        template: Option<String>,
+    },
+    /// Each agent's state, model and cost
+    List,
+    /// One screenful of the agents whose name or state holds `find`
+    #[command(skip)]
+    Board { find: String, skip: usize },
+    /// Start a stopped agent, or try a held one again
+    Start { name: String },
+    /// Stop an agent until it is started again; its unfinished runs resume then
+    Stop { name: String },
+    /// Stop an agent and start it again
+    Restart { name: String },
+    /// Stop an agent and move its home to agents/.deleted/
+    Delete { name: String },
+    /// The deleted agents, latest first
+    Deleted,
+    /// Bring back a deleted agent, by its name or its folder in agents/.deleted/
+    Restore { name: String },
+    /// The agendas of all agents
+    Agendas,
+    /// Give a task to the agents that the text mentions, as @name or @all; with none, the hub answers
+    Task {
+        text: String,
+        /// Do not wait for the answers
+        #[arg(long)]
+        #[serde(default)]
+        detach: bool,
+    },
+    /// Past and present tasks, newest first
+    Tasks {
+        #[arg(short = 'n', long, default_value_t = 50)]
+        limit: u32,
+        /// Only those older than this task
+        #[arg(long, value_name = "ID")]
+        before: Option<i64>,
+    },
+    /// One task, with every answer
+    Show { id: i64 },
+    /// Stop a task at all its agents
+    Cancel { id: i64 },
+    /// Let one agent's delegates and workflow steps name another; the hub's own name is "hub"
+    Allow {
+        from: String,
+        to: String,
+        /// It may have work done, and learns only how that ended [default: both]
+        #[arg(long)]
+        #[serde(default)]
+        delegate: bool,
+        /// It may read the answers, and the other only reads for it [default: both]
+        #[arg(long)]
+        #[serde(default)]
+        query: bool,
+    },
+    /// Withdraw what one agent may ask of another
+    Forbid { from: String, to: String },
+    /// Who may delegate to whom, and who may query whom
+    Permissions,
+    /// What agents asked of each other, newest first
+    Delegations {
+        #[arg(short = 'n', long, default_value_t = 50)]
+        limit: u32,
+    },
+    /// What new agents can be made from
+    #[command(subcommand)]
+    Template(TemplateCommand),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Subcommand)]
+#[serde(rename_all = "snake_case")]
+pub enum TemplateCommand {
+    /// Every template
+    List,
+    /// Make a template, or change what is given of one
+    Save(Draft),
+    /// Print a template as JSON; it holds no secret
+    Export { name: String },
+    /// Add a template that was exported
+    Import {
+        #[arg(value_name = "FILE", value_parser = file_text)]
+        json: String,
+        /// Call it this instead
+        #[arg(long)]
+        name: Option<String>,
+    },
+    /// Remove a template; the agents made from it stay
+    Remove { name: String },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, Args)]
+#[serde(default)]
+pub struct Draft {
+    pub name: String,
+    /// Start from this local agent's prompt, model, agendas, skills and workflows
+    #[arg(long, value_name = "AGENT")]
+    pub from: Option<String>,
+    #[arg(long)]
+    pub description: Option<String>,
+    /// Who the agent is: the text of its base.md
+    #[arg(long)]
+    pub prompt: Option<String>,
+    /// Default: the hub's
+    #[arg(long)]
+    pub backend: Option<String>,
+    /// Default: the hub's
+    #[arg(long)]
+    pub model: Option<String>,
+}
+
+fn file_text(path: &str) -> std::io::Result<String> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)?.take(TEMPLATE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > TEMPLATE_BYTES {
+        return Err(std::io::Error::other("a template may have 4 MB at most"));
+    }
+    Ok(decode(&bytes).0.into())
+}
+
+impl FleetCommand {
+    pub fn needs(&self) -> Role {
+        use TemplateCommand as T;
+        match self {
+            Self::List | Self::Board { .. } | Self::Deleted | Self::Agendas | Self::Tasks { .. } => Role::Viewer,
+            Self::Show { .. } | Self::Permissions | Self::Delegations { .. } => Role::Viewer,
+            Self::Template(T::List | T::Export { .. }) => Role::Viewer,
+            Self::Spawn { .. } | Self::Start { .. } | Self::Stop { .. } | Self::Restart { .. } => Role::Operator,
+            Self::Task { .. } | Self::Cancel { .. } | Self::Forbid { .. } => Role::Operator,
+            Self::Delete { .. } | Self::Restore { .. } | Self::Allow { .. } => Role::Admin,
+            Self::Template(T::Save(_) | T::Import { .. } | T::Remove { .. }) => Role::Admin,
+        }
+    }
+
+    pub fn acts(&self) -> bool {
+        self.needs() > Role::Viewer
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", content = "data", rename_all = "snake_case")]
+pub enum FleetView {
+    Cards(Vec<Card>),
+    Board(Board),
+    Deleted(Vec<Deleted>),
+    Agendas(Vec<AgentAgendas>),
+    /// A task that was just given.
+    Dispatched(Task),
+    Task(Task),
+    Tasks(Vec<Task>),
+    Permissions(Vec<Permission>),
+    Delegations(Vec<Delegation>),
+    Templates(Vec<Listed>),
+    Template(Template),
+}
+
+impl FleetView {
+    pub fn is_failure(&self) -> bool {
+        matches!(self, Self::Dispatched(task) if !matches!(task.outcome, Outcome::Done | Outcome::Running))
+    }
+}
+
+impl From<FleetView> for Response {
+    fn from(view: FleetView) -> Self {
+        Self::Fleet(Box::new(view))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Life {
+    #[default]
+    Starting,
+    Running,
+    /// By its owner.
+    Stopped,
+    /// Its home cannot be opened.
+    Held,
+    /// Out of reach for now; or local, while the hub's daemon is down.
+    Offline,
+}
+
+/// One agent at a glance.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Card {
+    pub name: String,
+    pub state: Life,
+    pub remote: bool,
+    pub last_seen: Option<Time>,
+    #[serde(flatten)]
+    pub vitals: Vitals,
+    pub host: Option<Load>,
+}
+
+/// What an agent says of itself.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Vitals {
+    pub health: Option<Health>,
+    /// The first thing to mend.
+    pub problem: Option<String>,
+    pub model: String,
+    pub tokens_today: u64,
+    /// None if a model without a price had a part in it.
+    pub cost_today: Option<f64>,
+    pub agendas: usize,
+    /// Runs at work, and calls and questions that wait for the owner.
+    pub busy: usize,
+    pub requests: usize,
+}
+
+/// Of the machine that an agent runs on.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Load {
+    pub name: String,
+    /// The load average of the last minute, where the system has one.
+    pub load: Option<f64>,
+    pub cores: usize,
+    /// In bytes.
+    pub memory_used: u64,
+    pub memory_total: u64,
+}
+
+impl Load {
+    pub fn words(&self) -> String {
+        let load = self.load.map(|load| format!("load {load:.1} on {} cores, ", self.cores)).unwrap_or_default();
+        format!("{load}memory {}%", self.memory_used.saturating_mul(100) / self.memory_total.max(1))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Board {
+    pub cards: Slice<Card>,
+    /// Of all, whatever was looked for.
+    pub states: Vec<(String, Life)>,
+    pub host: Option<Load>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Deleted {
+    pub name: String,
+    /// In `agents/.deleted/`.
+    pub folder: String,
+    pub at: Time,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct AgentAgendas {
+    pub agent: String,
+    pub agendas: Vec<AgendaView>,
+    /// Why they are not known.
+    pub problem: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Task {
+    pub id: i64,
+    pub text: String,
+    pub by: Actor,
+    pub outcome: Outcome,
+    pub results: Vec<Part>,
+    /// Empty until every part is over.
+    pub summary: String,
+    pub started: Time,
+    pub ended: Option<Time>,
+}
+
+/// One agent's share of a task.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Part {
+    pub agent: String,
+    pub outcome: Outcome,
+    /// The answer; or why there is none, or none yet.
+    pub reply: String,
+    /// In that agent's journal.
+    pub run: Option<RunId>,
+    pub tokens: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Permission {
+    pub from: String,
+    pub to: String,
+    pub delegate: bool,
+    pub query: bool,
+}
+
+impl Permission {
+    pub fn words(&self) -> &'static str {
+        match (self.delegate, self.query) {
+            (true, true) => "delegate and query",
+            (true, false) => "delegate",
+            (false, true) => "query",
+            (false, false) => "nothing",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Delegation {
+    /// What was allowed when it was asked.
+    #[serde(flatten)]
+    pub permission: Permission,
+    pub task: String,
+    pub outcome: Outcome,
+    pub run: Option<RunId>,
+    pub started: Time,
+    pub ended: Option<Time>,
+}
+
+/// What a new agent starts with. It has no place for a key, an address, an account or a contact.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Template {
+    pub name: String,
+    pub description: Option<String>,
+    #[serde(alias = "provider")]
+    pub backend: Option<String>,
+    pub model: Option<String>,
+    #[serde(alias = "systemPrompt", alias = "system_prompt")]
+    pub prompt: Option<String>,
+    /// Agendas, hooks, skills and workflows, by their paths in the home.
+    pub files: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Listed {
+    #[serde(flatten)]
+    pub template: Template,
+    /// Why its file cannot be used.
+    pub problem: Option<String>,
+}
