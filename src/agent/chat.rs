@@ -5,7 +5,6 @@ use base64::prelude::BASE64_STANDARD;
 
 use super::Agent;
 use super::dispatch::Answer;
-use crate::protocol::ConversationId;
 use crate::protocol::chat::{Message, picture_type};
 use crate::protocol::conversation::{
     Chat, Chatted, Conversation, ConversationCommand, Transcript, Turn, TurnView, Upload,
@@ -15,6 +14,7 @@ use crate::protocol::effect::WHOLE_FILE_LIMIT;
 use crate::protocol::run::{Attachment, Cause, Order};
 use crate::protocol::text::preview;
 use crate::protocol::view::{Failure, Response};
+use crate::protocol::{ConversationId, RunId};
 
 const TITLE: usize = 60;
 const ATTACHMENTS: usize = 20;
@@ -39,7 +39,10 @@ fn pairs(history: Vec<Message>) -> Vec<[String; 2]> {
 
 impl Agent {
     pub(super) async fn chat(&self, actor: &Actor, chat: Chat) -> Answer {
-        let Chat { message, conversation, attachments, history, wait } = chat;
+        let Chat { message, conversation, attachments, history, level, wait } = chat;
+        if level.is_some_and(|level| !(1..=3).contains(&level)) {
+            return Err(Failure::wrong_call("the level must be 1, 2 or 3"));
+        }
         if message.trim().is_empty() && attachments.is_empty() {
             return Err(Failure::wrong_call("the message is empty"));
         }
@@ -63,6 +66,7 @@ impl Agent {
             conversation,
             history,
             attachments,
+            level,
             ..Order::by(actor)
         };
         // A stored reply is of use even if whoever asked has left.
@@ -83,6 +87,11 @@ impl Agent {
             reply: why.run.summary,
             receipt: why.receipt,
         })))
+    }
+
+    /// Goes on with one open run, for a face that has the home but no heartbeat.
+    pub async fn resume(&self, run: RunId) -> Result<(), Failure> {
+        Ok(self.runtime.resume(run).await?)
     }
 
     /// All are checked before one is saved, and none replaces a file.

@@ -82,10 +82,12 @@ pub fn init(home: &Home) -> anyhow::Result<Vec<String>> {
 
 /// Waits for whoever acts in this home to finish.
 pub async fn lock(home: &Home) -> anyhow::Result<Lock> {
+    let mut waiting = None;
     loop {
         if let Some(lock) = home.try_lock()? {
             return Ok(lock);
         }
+        waiting.replace(home.want()?);
         tokio::time::sleep(Duration::from_millis(25)).await;
     }
 }

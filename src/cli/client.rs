@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use futures_util::{StreamExt, future};
 use serde_json::{Value, json};
+use sse_stream::{Sse, SseStream};
 
 use super::daemon;
 use crate::agent::{Access, Agent, Setup};
@@ -12,7 +14,8 @@ use crate::fleet::{self, Hub};
 use crate::home::{Door, Home};
 use crate::logging::Logs;
 use crate::protocol::command::Command;
-use crate::protocol::dispatcher::Answer;
+use crate::protocol::dispatcher::{Answer, Events};
+use crate::protocol::event::Event;
 use crate::protocol::view::Failure;
 use crate::protocol::{Env, SystemClock};
 use crate::world::net;
@@ -22,6 +25,11 @@ pub struct Client {
     pub home: Home,
     pub env: Env,
     pub logs: Logs,
+}
+
+pub enum Reached<T> {
+    Daemon(T),
+    Here(Access),
 }
 
 impl Client {
@@ -49,25 +57,41 @@ impl Client {
         Some((Self { home, ..self.clone() }, name))
     }
 
+    /// What the daemon gives to a `knock`, or without a daemon the access to do it here.
+    pub async fn reach<T, F>(&self, acts: bool, knock: impl Fn(Door) -> F) -> anyhow::Result<Reached<T>>
+    where
+        F: Future<Output = Option<T>>,
+    {
+        let mut waiting = None;
+        loop {
+            if let Some(door) = self.home.door()
+                && let Some(given) = knock(door).await
+            {
+                return Ok(Reached::Daemon(given));
+            }
+            if !acts {
+                return Ok(Reached::Here(Access::Read));
+            }
+            if let Some(lock) = self.home.try_lock()? {
+                return Ok(Reached::Here(Access::Act(lock)));
+            }
+            // Another command is at work, or a daemon is starting or stopping.
+            waiting.replace(self.home.want()?);
+            tokio::time::sleep(Duration::from_millis(25)).await;
+        }
+    }
+
     pub async fn send(&self, command: Command) -> Answer {
         if let Some((hub, name)) = self.hub().filter(|_| !command.downloads()) {
             return Box::pin(hub.send(Command::To { agent: name.into(), command: command.into() })).await;
         }
         self.expect_home()?;
-        let access = loop {
-            if let Some(door) = self.home.door().filter(|_| !command.downloads())
-                && let Some(answer) = through(&door, &command).await
-            {
-                return answer;
-            }
-            if !command.acts() || command.downloads() {
-                break Access::Read;
-            }
-            match self.home.try_lock()? {
-                Some(lock) => break Access::Act(lock),
-                // Another command is at work, or a daemon is starting or stopping.
-                None => tokio::time::sleep(Duration::from_millis(25)).await,
-            }
+        let access = match command.downloads() {
+            true => Access::Read,
+            false => match self.reach(command.acts(), |door| through(door, &command)).await? {
+                Reached::Daemon(answer) => return answer,
+                Reached::Here(access) => access,
+            },
         };
         let interrupted = daemon::signals()?;
         let agent = Agent::open(self.setup(json!({}))?, access).await?;
@@ -90,7 +114,7 @@ pub fn member_of(hub: &Home, name: &str) -> Result<Home, Failure> {
 }
 
 /// None if the daemon no longer listens.
-pub async fn through(door: &Door, command: &Command) -> Option<Answer> {
+pub async fn through(door: Door, command: &Command) -> Option<Answer> {
     let url = url::Url::parse(&format!("http://{}/api/command", door.address)).ok()?;
     let answer = async {
         let client = net::builder(&url).build()?;
@@ -101,7 +125,29 @@ pub async fn through(door: &Door, command: &Command) -> Option<Answer> {
             Err(reply.json().await?)
         })
     };
-    match answer.await {
+    heard(answer.await)
+}
+
+/// The daemon's events from now on, until it stops. None if it no longer listens.
+pub async fn listen(door: Door) -> Option<Result<Events, Failure>> {
+    let url = url::Url::parse(&format!("http://{}/api/events", door.address)).ok()?;
+    let reply = async { net::builder(&url).build()?.get(url).bearer_auth(&door.key).send().await?.error_for_status() };
+    let event = |Sse { id, event, data, .. }| {
+        Some((id?.parse().ok()?, Arc::new(Event::parse(&event?, &serde_json::from_str(&data?).ok()?)?)))
+    };
+    heard(reply.await.map(|reply| {
+        let frames =
+            SseStream::from_bytes_stream(reply.bytes_stream()).take_while(|frame| future::ready(frame.is_ok()));
+        Ok(frames.filter_map(move |frame| future::ready(frame.ok().and_then(event))).boxed())
+    }))
+}
+
+pub fn unexpected() -> Failure {
+    Failure::new("the command gave another kind of answer. If the daemon is an older version, restart it")
+}
+
+fn heard<T>(answer: reqwest::Result<Result<T, Failure>>) -> Option<Result<T, Failure>> {
+    match answer {
         Err(error) if error.is_connect() => None,
         Err(error) => Some(Err(Failure::new(format!("the daemon gave no answer: {}", net::describe(error))))),
         Ok(answer) => Some(answer),

@@ -1,17 +1,22 @@
 //! The command line. A command goes through the daemon if one is up, and is carried out here if not.
 
+mod chat;
 mod child;
 mod client;
 mod daemon;
 mod fleet;
 mod print;
+#[cfg(unix)]
+mod service;
+mod theme;
+mod top;
 
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use serde_json::json;
 
 use self::child::Child;
@@ -54,6 +59,19 @@ enum Action {
         #[arg(long)]
         port: Option<u16>,
     },
+    /// Talk to the agent
+    Chat(chat::Options),
+    /// Watch agendas, runs and requests as they change
+    Top {
+        #[arg(long, env = "MANTISCLAW_THEME", value_enum, ignore_case = true, default_value_t)]
+        theme: theme::Theme,
+    },
+    /// Keep the daemon running, under systemd or launchd
+    #[cfg(unix)]
+    #[command(subcommand)]
+    Service(service::Order),
+    /// Print the script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
     /// Serve the agent's tools and memory by MCP, on standard input and output
     Mcp,
     #[command(flatten)]
@@ -127,6 +145,11 @@ impl Action {
             Self::Command(command) => return client.send(command).await.map(Some),
             Self::Init => return init(&client.home).map(Some),
             Self::Run { port } => daemon::run(&client, port).await?,
+            Self::Chat(options) => chat::run(client, options, json).await?,
+            Self::Top { theme } => top::run(client, theme).await?,
+            #[cfg(unix)]
+            Self::Service(order) => return Ok(service::perform(&client, &order, json)?),
+            Self::Completions { shell } => completions(shell),
             Self::Mcp => mcp(client).await?,
             Self::Child(_) => unreachable!("a child is served before any thread starts"),
         }
@@ -152,6 +175,15 @@ fn init(home: &Home) -> Result<Response, Failure> {
         format!("{root} is ready. Write what it should do in identity/agenda.md, and start it with `mantisclaw run`.")
     };
     Ok(Response::Done { message })
+}
+
+fn completions(shell: clap_complete::Shell) {
+    // The generator would offer the hidden subcommands too.
+    let (all, mut script) = (Cli::command(), Vec::new());
+    let shown = all.get_subcommands().filter(|command| !command.is_hide_set());
+    let mut command = clap::Command::new("mantisclaw").args(all.get_arguments()).subcommands(shown);
+    clap_complete::generate(shell, &mut command, "mantisclaw", &mut script);
+    out(&String::from_utf8_lossy(&script));
 }
 
 async fn mcp(client: Client) -> anyhow::Result<()> {

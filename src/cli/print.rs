@@ -7,6 +7,7 @@ use tabled::builder::Builder;
 use tabled::settings::{Padding, Style};
 
 use crate::protocol::chat::Usage;
+use crate::protocol::desk::Request;
 use crate::protocol::models::money;
 use crate::protocol::text::preview;
 use crate::protocol::view::{AgendaView, Receipt, Response, RunView, SoulView, Status, StepView, Why};
@@ -126,6 +127,19 @@ pub fn words(response: &Response) -> String {
         }
         Response::Done { message } => lines([message]),
     }
+}
+
+/// In full, since an approval binds the exact arguments.
+pub fn request(Request { approval, question }: &Request) -> String {
+    if *question {
+        return approval.reason.clone();
+    }
+    let argument = |(name, value): (&String, &serde_json::Value)| {
+        let value = value.as_str().map_or_else(|| value.to_string(), |text| text.trim_end().replace('\n', "\n  │ "));
+        format!("  {name}: {value}")
+    };
+    let args = lines(approval.args.as_object().into_iter().flatten().map(argument));
+    format!("{} needs your approval: {}\n{args}", approval.tool, approval.reason)
 }
 
 fn status(status: &Status) -> String {

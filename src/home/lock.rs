@@ -13,6 +13,7 @@ use crate::home::{Home, files, secrets};
 
 const DAEMON_LOCK: &str = "daemon.lock";
 const ACTING_LOCK: &str = "home.lock";
+const WAITING_LOCK: &str = "waiting.lock";
 const DOOR: &str = "daemon.json";
 const TRIES: usize = 1000;
 
@@ -72,6 +73,18 @@ impl Home {
     pub fn try_lock(&self) -> anyhow::Result<Option<Lock>> {
         let file = self.lock_file(ACTING_LOCK)?;
         Ok(self.taken(file.try_lock())?.then(|| Lock(file)))
+    }
+
+    /// Held while waiting for [`Home::try_lock`], so that a holder with nothing to do knows to let go.
+    pub fn want(&self) -> anyhow::Result<Lock> {
+        let file = self.lock_file(WAITING_LOCK)?;
+        file.lock_shared().with_context(|| format!("cannot lock a file in {}", self.data().display()))?;
+        Ok(Lock(file))
+    }
+
+    pub fn is_wanted(&self) -> bool {
+        let Ok(probe) = File::open(self.data().join(WAITING_LOCK)).map(Lock) else { return false };
+        matches!(probe.0.try_lock(), Err(TryLockError::WouldBlock))
     }
 
     pub fn publish(&self, door: &Door) -> anyhow::Result<()> {

@@ -103,6 +103,11 @@ impl Logs {
         Self(self.0.clone(), Some(member))
     }
 
+    /// For a face that draws on the terminal, and so must have a say in what else goes there.
+    pub fn show_on(&self, screen: impl Write + Send + 'static) {
+        self.0.lock().screen = Box::new(screen);
+    }
+
     /// From now on, also writes to `mantisclaw.log` in `folder`.
     pub fn write_to(&self, folder: &Path) {
         self.0.lock().folder = Some(folder.to_owned());

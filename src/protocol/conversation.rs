@@ -21,6 +21,10 @@ pub struct Chat {
     #[serde(default)]
     #[schemars(skip)]
     pub history: Option<Vec<Message>>,
+    /// Replaces `security.permission_level`.
+    #[serde(default)]
+    #[schemars(range(min = 1, max = 3))]
+    pub level: Option<u8>,
     /// False answers at once, with the run's number.
     #[serde(default = "yes")]
     pub wait: bool,

@@ -16,6 +16,7 @@ impl Command {
         match self {
             Self::Status | Self::Soul { .. } | Self::Runs { .. } | Self::Why { .. } => Viewer,
             Self::Approvals | Self::Grants | Self::Messages { .. } | Self::Check { model: false } => Viewer,
+            Self::Chat(chat) if chat.level > Some(1) => Admin,
             Self::Check { model: true } | Self::Tick | Self::Chat(_) => Operator,
             Self::Undo { .. } | Self::Cancel { .. } | Self::Deny { .. } | Self::Revoke { .. } => Operator,
             // Any other level may be above the one in the settings.

@@ -54,6 +54,22 @@ impl Runtime {
         self.until(|active| !active.contains_key(&id)).await;
     }
 
+    /// Starts an open run again, whatever it waited for, unless it is at work.
+    pub async fn resume(self: &Arc<Self>, id: RunId) -> Result<()> {
+        let journal = &self.registry.journal;
+        // A run is parked a moment before its task ends.
+        if journal.read(|db| db.find_run(id))?.is_some_and(|run| run.wait.is_some()) {
+            self.settled(id).await;
+        }
+        let _desk = self.desk.lock();
+        let at_work = self.vitals.lock().active.contains_key(&id);
+        if let Some(run) = journal.read(|db| db.find_run(id))?.filter(|run| run.outcome.is_open() && !at_work) {
+            journal.write(|db| db.resume_run(id))?;
+            self.spawn(run, true);
+        }
+        Ok(())
+    }
+
     /// For a run that has no task.
     fn cancel_parked(&self, run: &Run, reason: &str) -> Result<()> {
         self.conclude(&caller(run), Ending::new(Outcome::Cancelled, reason))?;
