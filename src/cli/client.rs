@@ -32,6 +32,20 @@ pub enum Reached<T> {
     Here(Access),
 }
 
+/// An agent that is open in this process, with the agents that it is the hub of.
+#[derive(Clone)]
+pub struct Opened {
+    pub agent: Arc<Agent>,
+    hub: Arc<Hub>,
+}
+
+impl Opened {
+    pub async fn close(self) {
+        self.hub.close().await;
+        self.agent.close().await;
+    }
+}
+
 impl Client {
     pub fn setup(&self, flags: Value) -> anyhow::Result<Setup> {
         let program = std::env::current_exe().context("cannot find this program's own file")?;
@@ -81,6 +95,11 @@ impl Client {
         }
     }
 
+    pub async fn open(&self, access: Access) -> anyhow::Result<Opened> {
+        let agent = Agent::open(self.setup(json!({}))?, access).await?;
+        Ok(Opened { hub: Hub::attach(&agent, |_| {}), agent })
+    }
+
     pub async fn send(&self, command: Command) -> Answer {
         if let Some((hub, name)) = self.hub().filter(|_| !command.downloads()) {
             return Box::pin(hub.send(Command::To { agent: name.into(), command: command.into() })).await;
@@ -94,14 +113,12 @@ impl Client {
             },
         };
         let interrupted = daemon::signals()?;
-        let agent = Agent::open(self.setup(json!({}))?, access).await?;
-        let hub = Hub::attach(&agent, |_| {});
+        let opened = self.open(access).await?;
         let answer = tokio::select! {
-            answer = agent.dispatch(command) => answer,
+            answer = opened.agent.dispatch(command) => answer,
             () = interrupted => Err(Failure::new("interrupted")),
         };
-        hub.close().await;
-        agent.close().await;
+        opened.close().await;
         answer
     }
 }

@@ -4,12 +4,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::json;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::agent::{Access, Agent};
-use crate::cli::client::{self, Client, Reached};
+use crate::cli::client::{self, Client, Opened, Reached};
 use crate::protocol::RunId;
 use crate::protocol::command::Command;
 use crate::protocol::dispatcher::{Answer, Events};
@@ -21,7 +20,7 @@ const LOOK: Duration = Duration::from_millis(100);
 #[derive(Clone)]
 pub struct Link {
     pub client: Client,
-    held: Arc<Mutex<Option<Arc<Agent>>>>,
+    held: Arc<Mutex<Option<Opened>>>,
 }
 
 impl Link {
@@ -30,14 +29,14 @@ impl Link {
     }
 
     async fn held(&self) -> Option<Arc<Agent>> {
-        self.held.lock().await.clone()
+        self.held.lock().await.as_ref().map(|opened| opened.agent.clone())
     }
 
     async fn open(&self, access: Access) -> Result<Arc<Agent>, Failure> {
         let keep = !matches!(access, Access::Read);
-        let agent = Agent::open(self.client.setup(json!({}))?, access).await?;
-        *self.held.lock().await = keep.then(|| agent.clone());
-        Ok(agent)
+        let opened = self.client.open(access).await?;
+        *self.held.lock().await = keep.then(|| opened.clone());
+        Ok(opened.agent)
     }
 
     pub async fn send(&self, command: Command) -> Answer {
@@ -82,8 +81,8 @@ impl Link {
         tokio::spawn(async move {
             while link.is_here().await && over.run_until_cancelled(tokio::time::sleep(LOOK)).await.is_some() {
                 let mut held = link.held.lock().await;
-                if let Some(agent) = held.take_if(|_| !over.is_cancelled() && link.client.home.is_wanted()) {
-                    agent.close().await;
+                if let Some(opened) = held.take_if(|_| !over.is_cancelled() && link.client.home.is_wanted()) {
+                    opened.close().await;
                 }
             }
         });
@@ -91,8 +90,8 @@ impl Link {
     }
 
     pub async fn close(&self) {
-        if let Some(agent) = self.held.lock().await.take() {
-            agent.close().await;
+        if let Some(opened) = self.held.lock().await.take() {
+            opened.close().await;
         }
     }
 }

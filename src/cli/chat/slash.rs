@@ -28,8 +28,8 @@ const COMMANDS: [(&str, &str, &str); 13] = [
     ("/theme", "[NAME]", "terminal, dark, light or plain"),
     ("/exit", "", "leave; so does Ctrl-D"),
 ];
-const KEYS: &str = "Ctrl-C cancels a reply. Up and Ctrl-R find earlier lines, and Tab completes a command.\n\
-    A line that ends in \\ goes on.";
+const KEYS: &str = "Ctrl-C cancels a reply. Up and Ctrl-R find earlier lines.\n\
+    Tab completes a command. A line that ends in \\ goes on.";
 /// How many turns are shown again, and how many are searched for one to undo.
 const REPLAYED: u32 = 3;
 const SEARCHED: u32 = 100;

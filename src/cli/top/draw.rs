@@ -91,10 +91,12 @@ fn run_row(theme: Theme, sight: &Sight, run: &RunView) -> Vec<Span<'static>> {
 
 impl Top {
     pub(super) fn draw(&mut self, frame: &mut Frame<'_>) {
-        let mut head = self.sight.as_ref().map_or(vec!["Reading…".into()], |sight| header(self.theme, sight));
-        head.truncate(usize::from(frame.area().height / 4).max(1));
-        let [top, body, bottom] = Layout::vertical([Length(head.len() as u16), Fill(1), Length(1)]).areas(frame.area());
-        frame.render_widget(Paragraph::new(head), top);
+        let head = self.sight.as_ref().map_or(vec!["Reading…".into()], |sight| header(self.theme, sight));
+        let Rect { width, height, .. } = frame.area();
+        let rows: usize = head.iter().map(|line| line.width().div_ceil(width.max(1).into())).sum();
+        let rows = rows.min((height / 4).max(1).into()) as u16;
+        let [top, body, bottom] = Layout::vertical([Length(rows), Fill(1), Length(1)]).areas(frame.area());
+        frame.render_widget(Paragraph::new(head).wrap(Wrap { trim: true }), top);
         let keys = self.page.as_ref().map_or("q quit  Tab pane  ↑↓ choose  Enter open".into(), |page| {
             format!("q back  ↑↓ scroll  {}", page.subject.keys())
         });
