@@ -16,6 +16,7 @@ pub mod logging;
 pub mod markdown;
 pub mod mcp;
 pub mod memory;
+pub mod plugins;
 pub mod protocol;
 pub mod registry;
 pub mod runtime;

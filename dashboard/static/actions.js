@@ -24,6 +24,8 @@ function report({ kind, data }) {
   if (kind === "transcript") return `/?chat=${data.id}`;
   if (kind === "ran") return `/run?id=${data.id}`;
   if (kind === "answered" && !["done", "quiet"].includes(data.outcome)) throw new Error(data.summary);
+  const unwell = kind === "checkups" && data[0]?.checkup?.failed[0];
+  if (unwell) throw new Error(unwell);
   toast(data.message ?? data.summary ?? data.pause ?? "Done.");
   return undefined;
 }

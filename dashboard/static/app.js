@@ -5,6 +5,7 @@ import "./editor.js";
 import { listen } from "./events.js";
 import "./keys.js";
 import { arrive } from "./navigate.js";
+import "./post.js";
 import "./voice.js";
 
 arrive();

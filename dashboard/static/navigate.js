@@ -67,13 +67,13 @@ export function arrive() {
 /** @param {HTMLFormElement} form */
 function addressOf(form) {
   const fields = [...new FormData(form)].map(([name, value]) => [name, String(value)]);
-  return `${form.action}?${new URLSearchParams(fields)}`;
+  return `${form.getAttribute("action")}?${new URLSearchParams(fields)}`;
 }
 
 document.addEventListener("rendered", markCurrent);
 
 document.addEventListener("click", (event) => {
-  const link = around(event, "a[href]:not(.skip)");
+  const link = around(event, "a[href]:not(.skip, [download])");
   if (!(link instanceof HTMLAnchorElement) || event.defaultPrevented) return;
   if (link.origin !== location.origin) return void Object.assign(link, { target: "_blank", rel: "noreferrer" });
   if (event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;

@@ -22,8 +22,7 @@ use crate::registry::{Caller, Present, poll};
 #[async_trait]
 impl Dispatcher for Agent {
     async fn carry_out(self: Arc<Self>, actor: &Actor, command: Command) -> Answer {
-        actor.permit(&command)?;
-        self.obey(actor, command).await
+        self.audited(actor, command, |command| self.obey(actor, command)).await
     }
 
     fn listen(&self, after: Option<u64>) -> Events {
@@ -37,7 +36,7 @@ impl From<journal::Error> for Failure {
     }
 }
 
-fn done(message: String) -> Answer {
+pub(super) fn done(message: String) -> Answer {
     Ok(Response::Done { message })
 }
 
@@ -68,7 +67,12 @@ impl Agent {
             Command::Desk(command) => self.desk(command).await,
             Command::Voice(command) => self.voice(actor, command).await,
             Command::Fleet(command) => self.fleet()?.obey(actor, command).await,
-            Command::To { agent, command } => self.fleet()?.reach(&agent)?.carry_out(actor, *command).await,
+            Command::To { agent, command } => match *command {
+                // Whichever agent is meant, it is the hub that lets people in.
+                Command::User(command) => self.user(actor, command).await,
+                Command::Key(command) => self.key(actor, command),
+                command => self.fleet()?.reach(&agent)?.carry_out(actor, command).await,
+            },
             Command::Vitals => self.vitals().map(Response::Vitals),
             Command::Assign(assignment) => self.assign(actor, assignment),
             Command::Withdraw { key } => self.withdraw(&key).await,
@@ -95,6 +99,10 @@ impl Agent {
                 self.rule(id, &Ruling::Answered(self.present().redactor.text(&text).into()), Span::Once)
             }
             Command::Skill(command) => self.skill(actor, command).await,
+            Command::Plugin(command) => self.plugin(command).await,
+            Command::User(command) => self.user(actor, command).await,
+            Command::Key(command) => self.key(actor, command),
+            Command::Audit(query) => self.audit(query).await,
             Command::Memory(command) => self.memory(command).await,
             Command::Grants => Ok(Response::Grants(journal.read(|db| db.grants())?)),
             Command::Revoke { id } if journal.write(|db| db.revoke(id))? => {

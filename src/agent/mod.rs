@@ -8,6 +8,8 @@ mod member;
 mod memory;
 mod model;
 mod models;
+mod people;
+mod plugins;
 mod record;
 mod skills;
 mod voice;
@@ -21,6 +23,7 @@ use anyhow::Context;
 use futures_util::Stream;
 use parking_lot::Mutex;
 
+pub use self::people::{STRANGER, user_name};
 use crate::home::{ConfigStore, Home, Lock};
 use crate::journal::{self, Journal};
 use crate::llm::embedded::Engine;

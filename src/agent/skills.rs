@@ -14,7 +14,7 @@ use crate::protocol::skills::SkillCommand;
 use crate::protocol::text::preview;
 use crate::protocol::view::{Failure, Response};
 use crate::registry::Present;
-use crate::skills::{Shelf, routine};
+use crate::skills::{Shelf, registries, routine};
 
 impl Agent {
     pub(super) async fn skill(&self, actor: &Actor, command: SkillCommand) -> Answer {
@@ -22,6 +22,15 @@ impl Agent {
         let message = match command {
             SkillCommand::List => {
                 return Ok(Response::Skills(shelf.all().map_err(Failure::new)?.map(|stored| stored.view()).collect()));
+            }
+            SkillCommand::Search { text } if text.trim().is_empty() => {
+                return Err(Failure::wrong_call("there is no text to search for"));
+            }
+            SkillCommand::Search { text } => {
+                let present = self.present();
+                let found =
+                    registries::search(&present.config.settings.tools.registries, &present.redactor.text(&text)).await;
+                return Ok(Response::Listings(found.map_err(Failure::new)?));
             }
             SkillCommand::Run { name, set } => {
                 let (stored, input) = (shelf.find(&name).map_err(Failure::wrong_call)?, set.into_iter().collect());

@@ -5,6 +5,7 @@ mod child;
 mod client;
 mod daemon;
 mod fleet;
+mod manage;
 mod print;
 #[cfg(unix)]
 mod service;

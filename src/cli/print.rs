@@ -6,6 +6,7 @@ use chrono::Local;
 use tabled::builder::Builder;
 use tabled::settings::{Padding, Style};
 
+use super::manage;
 use crate::protocol::chat::Usage;
 use crate::protocol::desk::Request;
 use crate::protocol::models::money;
@@ -108,6 +109,14 @@ pub fn words(response: &Response) -> String {
             table("No skills; `mantisclaw skill add` installs one.", ["SKILL", "KIND", "INPUTS", "DOES"], rows)
                 + &lines(held)
         }
+        Response::Listings(found) => manage::listings(found),
+        Response::Plugins(list) | Response::Checkups(list) => manage::plugins(list),
+        Response::Plan(plan) => manage::plan(plan),
+        Response::Users(list) => manage::users(list),
+        Response::Keys(list) => manage::keys(list),
+        Response::Issued(issued) => manage::issued(issued),
+        Response::Audit(list) => manage::audit(list),
+        Response::Csv(table) => table.clone(),
         Response::Messages(list) if list.is_empty() => "No messages.\n".into(),
         Response::Messages(list) => {
             lines(list.iter().map(|one| format!("{}  {}: {}", local(one.at), one.agenda, one.text)))

@@ -12,7 +12,7 @@ use crate::home::files::{self, Stamp};
 use crate::home::layer::{self, Fault};
 use crate::home::secrets::{self, DOTENV, Variable};
 use crate::home::settings::Llm;
-use crate::home::{Home, Settings, hub, signins};
+use crate::home::{Home, Settings, hub, plugins, signins};
 use crate::protocol::{Env, Problem};
 
 pub(super) const DEFAULT: &str = "config/default.yaml";
@@ -31,6 +31,8 @@ pub struct Config {
     pub(super) env: Arc<Env>,
     pub(super) dotenv: Vec<Variable>,
     pub(super) token: Option<String>,
+    /// The values of the plugins' secret variables.
+    pub(super) lent: Vec<String>,
 }
 
 pub struct ConfigStore {
@@ -45,7 +47,7 @@ pub struct ConfigStore {
 
 #[derive(Default)]
 struct State {
-    loaded: Option<([Stamp; 4], Arc<Config>)>,
+    loaded: Option<([Stamp; 5], Arc<Config>)>,
     /// What that was laid over.
     hub: Option<Arc<Config>>,
     /// The last good text of each settings file, which outlasts a disk too full for its copy.
@@ -65,7 +67,8 @@ impl ConfigStore {
     pub fn current(&self) -> Arc<Config> {
         let mut state = self.state.lock();
         let root = self.home.root();
-        let sources = [root.join(DEFAULT), root.join(LOCAL), root.join(DOTENV), self.home.token_file()];
+        let sources =
+            [root.join(DEFAULT), root.join(LOCAL), root.join(DOTENV), self.home.token_file(), root.join(plugins::FILE)];
         let stamps = sources.map(|path| Stamp::of(&path));
         let hub = self.hub.as_ref().map(|hub| hub.current());
         let same_hub = hub.as_ref().map(Arc::as_ptr) == state.hub.as_ref().map(Arc::as_ptr);
@@ -128,7 +131,8 @@ impl ConfigStore {
         }
 
         let token = self.home.stored_token();
-        let mut config = Config { settings, zone: Tz::UTC, problems, env, dotenv, token };
+        let mut config = Config { settings, zone: Tz::UTC, problems, env, dotenv, token, lent: Vec::new() };
+        plugins::bring(&self.home, &mut config);
         config.zone = zone(&config);
         signins::confine_dashboard(&mut config);
         if !config.problems.is_empty() {

@@ -1,11 +1,13 @@
 //! The `mcp_servers` setting, in the form that other MCP clients use.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::Config;
+use crate::protocol::Env;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
@@ -17,9 +19,12 @@ pub struct Server {
     pub headers: BTreeMap<String, Value>,
     pub description: String,
     pub disabled: bool,
+    /// Of a plugin's server: the plugin's folder, and its variables, which are the only ones that it may name.
+    #[serde(skip)]
+    pub plugin: Option<(PathBuf, Env)>,
 }
 
-pub(super) fn servers(value: &Value) -> Result<BTreeMap<String, Server>, String> {
+pub fn servers(value: &Value) -> Result<BTreeMap<String, Server>, String> {
     let all: Option<BTreeMap<String, Server>> = serde_json::from_value(value.clone())
         .map_err(|_| "Give each server a name, with a \"command\" (and a list of \"args\") or a \"url\" below it.")?;
     let check = |(name, server): (String, Server)| {
@@ -35,7 +40,7 @@ pub(super) fn servers(value: &Value) -> Result<BTreeMap<String, Server>, String>
 }
 
 /// The variables that `text` refers to, as `${NAME}` or `.env:NAME`, each with the text that refers to it.
-fn references(text: &str) -> impl Iterator<Item = (&str, &str)> {
+pub fn references(text: &str) -> impl Iterator<Item = (&str, &str)> {
     let starts = text.match_indices("${").chain(text.match_indices(".env:"));
     starts.map(|(at, mark)| {
         let rest = &text[at + mark.len()..];
@@ -65,11 +70,21 @@ impl Server {
 }
 
 impl Config {
-    /// A setting's text, with its variables filled in.
-    pub fn filled(&self, value: &Value) -> Result<String, String> {
+    /// A text in a server's settings, with its variables filled in.
+    pub fn filled(&self, server: &Server, value: &Value) -> Result<String, String> {
         let Some(text) = value.as_str() else { return Ok(value.to_string()) };
         references(text).try_fold(text.to_owned(), |filled, (name, written)| {
-            Ok(filled.replacen(written, self.secret(name).ok_or_else(|| format!("{name} is not set in .env"))?, 1))
+            let value = match &server.plugin {
+                Some((_, values)) => values.get(name).map_or("", String::as_str),
+                None => self.secret(name).ok_or_else(|| format!("{name} is not set in .env"))?,
+            };
+            Ok(filled.replacen(written, value, 1))
         })
+    }
+
+    /// What any program needs of the environment, and no secret.
+    pub fn plain_env(&self) -> Env {
+        let names = ["PATH", "HOME", "USER", "LANG", "TMPDIR", "SYSTEMROOT", "APPDATA", "USERPROFILE"];
+        names.into_iter().filter_map(|name| Some((name.into(), self.secret(name)?.into()))).collect()
     }
 }

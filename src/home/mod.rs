@@ -8,6 +8,7 @@ mod keys;
 mod layer;
 mod lock;
 pub mod mcp;
+pub mod plugins;
 mod secrets;
 pub mod settings;
 pub mod signins;
@@ -27,7 +28,9 @@ use anyhow::{Context, ensure};
 
 pub use config::{Config, ConfigStore};
 pub use hub::MEMBERS;
+pub use layer::line_of;
 pub use lock::{Door, Lock};
+pub use secrets::random_key;
 pub use settings::Settings;
 pub use values::backend;
 

@@ -15,7 +15,7 @@ pub const DOTENV: &str = ".env";
 pub const TOKEN_VARIABLE: &str = "MANTISCLAW_API_KEY";
 
 /// Hiding anything shorter would mangle ordinary text.
-const SHORTEST_SECRET: usize = 6;
+pub(super) const SHORTEST_SECRET: usize = 6;
 /// The same, for a value that nothing but its place in `.env` marks as a secret.
 const SHORTEST_VALUE: usize = 8;
 /// Room for a PEM key in quotes.
@@ -123,7 +123,7 @@ impl Config {
             .chain(usual.copied())
             .chain(also.iter().copied())
             .collect();
-        let mut secrets: Vec<&str> = self.token.as_deref().into_iter().collect();
+        let mut secrets: Vec<&str> = self.token.iter().chain(&self.lent).map(String::as_str).collect();
         secrets.extend(named.iter().chain(&[TOKEN_VARIABLE]).filter_map(|name| self.secret(name)));
 
         for Variable { name, value, .. } in &self.dotenv {
@@ -158,7 +158,7 @@ fn url_secrets(url: Url) -> Vec<String> {
     secrets
 }
 
-fn sounds_secret(name: &str) -> bool {
+pub(super) fn sounds_secret(name: &str) -> bool {
     let name = name.to_lowercase();
     ["key", "token", "secret", "pass", "auth", "credential", "cookie"].iter().any(|word| name.contains(word))
 }

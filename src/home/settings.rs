@@ -128,6 +128,26 @@ pub struct Tools {
     pub filesystem: Filesystem,
     pub search: Search,
     pub images: Images,
+    pub registries: Registries,
+}
+
+/// Where `skill search` looks. One that is None is left out.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Registries {
+    pub clawhub_url: Option<String>,
+    pub skills_sh_url: Option<String>,
+    /// Where the repositories are that skills.sh lists.
+    pub github_url: String,
+}
+
+impl Default for Registries {
+    fn default() -> Self {
+        Self {
+            clawhub_url: Some("https://clawhub.ai".into()),
+            skills_sh_url: Some("https://skills.sh".into()),
+            github_url: "https://github.com".into(),
+        }
+    }
 }
 
 impl Tools {

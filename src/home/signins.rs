@@ -19,27 +19,28 @@ pub const STRONG: usize = 24;
 const FOLDER: &str = "signins";
 
 impl Home {
-    /// A new pass for one browser. It ends with its lifetime, at sign-out, or when the owner's token changes.
-    pub fn sign_in(&self, token: &str) -> anyhow::Result<String> {
+    /// A new pass for one browser. It ends with its lifetime, at sign-out, or when `basis` changes: the owner's
+    /// token, or the hash of a user's password.
+    pub fn sign_in(&self, basis: &str) -> anyhow::Result<String> {
         let (folder, pass) = (self.private_data()?.join(FOLDER), secrets::random_key()?);
         let kept = fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path());
         kept.filter(|file| !is_live(file)).for_each(|file| _ = fs::remove_file(file));
-        let written = fs::create_dir_all(&folder).and_then(|()| fs::write(self.pass_file(token, &pass), ""));
+        let written = fs::create_dir_all(&folder).and_then(|()| fs::write(self.pass_file(basis, &pass), ""));
         written.with_context(|| format!("cannot write in {}", folder.display()))?;
         Ok(pass)
     }
 
-    pub fn is_signed_in(&self, token: &str, pass: &str) -> bool {
-        is_live(&self.pass_file(token, pass))
+    pub fn is_signed_in(&self, basis: &str, pass: &str) -> bool {
+        is_live(&self.pass_file(basis, pass))
     }
 
-    pub fn sign_out(&self, token: &str, pass: &str) {
-        _ = fs::remove_file(self.pass_file(token, pass));
+    pub fn sign_out(&self, basis: &str, pass: &str) {
+        _ = fs::remove_file(self.pass_file(basis, pass));
     }
 
     /// Named by a hash, so that a copy of `data/` holds no pass.
-    fn pass_file(&self, token: &str, pass: &str) -> PathBuf {
-        self.data().join(FOLDER).join(hash(format!("{pass}\n{token}")))
+    fn pass_file(&self, basis: &str, pass: &str) -> PathBuf {
+        self.data().join(FOLDER).join(hash(format!("{pass}\n{basis}")))
     }
 }
 

@@ -12,7 +12,6 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
 use crate::home::mcp::Server;
-use crate::protocol::Env;
 use crate::registry::Call;
 use crate::world::child::{Foreign, Spec};
 use crate::world::net;
@@ -20,8 +19,6 @@ use crate::world::net;
 const IDLE: Duration = Duration::from_secs(300);
 /// Long, since `npx` and `uvx` install a server at its first start.
 const START: Duration = Duration::from_secs(60);
-/// What any program needs, and no secret.
-const INHERITED: [&str; 8] = ["PATH", "HOME", "USER", "LANG", "TMPDIR", "SYSTEMROOT", "APPDATA", "USERPROFILE"];
 
 pub struct Link {
     pub client: RunningService<RoleClient, ()>,
@@ -93,23 +90,29 @@ async fn close_when_unused(slot: Weak<Slot>) {
 
 async fn connect(cx: &Call<'_>, settings: &Server) -> Result<Link, String> {
     let (config, mut process) = (&cx.present.config, None);
-    let filled = |value| config.filled(value).map_err(|cause| format!("cannot start: {cause}"));
+    let filled = |value| config.filled(settings, value).map_err(|cause| format!("cannot start: {cause}"));
     let greet = async {
         let client = if let Some(command) = &settings.command {
-            let mut env: Env =
-                INHERITED.into_iter().filter_map(|name| Some((name.into(), config.secret(name)?.into()))).collect();
+            let (mut env, home) = (config.plain_env(), cx.registry.live.home());
+            env.extend(settings.plugin.iter().flat_map(|(_, values)| values.clone()));
             for (name, value) in &settings.env {
                 env.insert(name.clone(), filled(value)?);
             }
-            let (home, args) = (cx.registry.live.home(), settings.args.iter().map(filled).collect::<Result<_, _>>()?);
-            let program = if command.contains('/') { home.expand(command) } else { command.into() };
-            let (child, output, input) = Foreign::start(&Spec { program, args, env, idle: IDLE }, home.root())
-                .map_err(|error| error.to_string())?;
+            let args = settings.args.iter().map(filled).collect::<Result<_, _>>()?;
+            let folder = settings.plugin.as_ref().map_or(home.root(), |(folder, _)| folder);
+            let program = match (command.contains('/'), &settings.plugin) {
+                (false, _) => command.into(),
+                (true, None) => home.expand(command),
+                (true, Some(_)) => folder.join(config.filled(settings, &command.as_str().into())?),
+            };
+            let (child, output, input) =
+                Foreign::start(&Spec { program, args, env, idle: IDLE }, folder).map_err(|error| error.to_string())?;
             process = Some(child);
             ().serve((output, input)).await
         } else {
-            let address =
-                config.filled(&settings.url.clone().into()).map_err(|cause| format!("cannot be reached: {cause}"))?;
+            let address = config
+                .filled(settings, &settings.url.clone().into())
+                .map_err(|cause| format!("cannot be reached: {cause}"))?;
             let url = url::Url::parse(&address).map_err(|error| format!("has no valid url: {error}"))?;
             let mut headers = HashMap::new();
             for (name, value) in &settings.headers {

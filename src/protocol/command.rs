@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::RunId;
 use super::conversation::{Chat, ConversationCommand};
 use super::models::ModelCommand;
+use super::people::{AuditQuery, KeyCommand, UserCommand};
+use super::plugins::PluginCommand;
 use super::skills::SkillCommand;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Subcommand)]
@@ -89,7 +91,7 @@ pub enum Command {
         #[arg(short = 'n', long, default_value_t = 50)]
         limit: u32,
     },
-    /// List, run, add and remove skills
+    /// List, run, find, add and remove skills
     #[command(subcommand)]
     Skill(SkillCommand),
     /// Search long-term memory, or rebuild its index
@@ -101,6 +103,17 @@ pub enum Command {
     /// List or call tools
     #[command(subcommand)]
     Tool(ToolCommand),
+    /// Review, install, switch and remove plugins
+    #[command(subcommand)]
+    Plugin(PluginCommand),
+    /// Who can sign in to the dashboard, and in which role
+    #[command(subcommand)]
+    User(UserCommand),
+    /// Keys for programs that call the API
+    #[command(subcommand)]
+    Key(KeyCommand),
+    /// Who did what and who was refused, newest first
+    Audit(AuditQuery),
     #[command(skip)]
     Desk(super::desk::DeskCommand),
     /// Spawn and run other agents, and give them tasks
@@ -208,7 +221,11 @@ impl Command {
                 | Self::Approvals
                 | Self::Grants
                 | Self::Model(ModelCommand::List)
-                | Self::Skill(SkillCommand::List)
+                | Self::Skill(SkillCommand::List | SkillCommand::Search { .. })
+                | Self::Plugin(PluginCommand::List)
+                | Self::User(UserCommand::List)
+                | Self::Key(KeyCommand::List)
+                | Self::Audit(_)
                 | Self::Memory(_)
                 | Self::Messages { .. }
                 | Self::Tool(ToolCommand::List)

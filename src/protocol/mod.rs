@@ -15,6 +15,8 @@ pub mod event;
 pub mod fleet;
 pub mod memory;
 pub mod models;
+pub mod people;
+pub mod plugins;
 mod problem;
 mod redact;
 pub mod relevance;

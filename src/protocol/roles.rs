@@ -1,4 +1,4 @@
-//! The role that each command needs. No match here has a catch-all, so a new command must say.
+//! The role that each command needs. There is no catch-all below admin, so a new command must say.
 
 use super::command::{AgendaCommand, Command, ToolCommand};
 use super::conversation::ConversationCommand;
@@ -6,6 +6,8 @@ use super::desk::DeskCommand;
 use super::dispatcher::Role::{self, Admin, Operator, Viewer};
 use super::memory::MemoryCommand;
 use super::models::ModelCommand;
+use super::people::UserCommand;
+use super::plugins::PluginCommand;
 use super::skills::SkillCommand;
 use super::voice::VoiceCommand;
 
@@ -25,8 +27,11 @@ impl Command {
             Self::Agenda(AgendaCommand::List | AgendaCommand::Next { .. }) => Viewer,
             Self::Agenda(AgendaCommand::Run { .. }) => Operator,
             Self::Skill(SkillCommand::List) => Viewer,
-            Self::Skill(SkillCommand::Run { .. }) => Operator,
+            Self::Skill(SkillCommand::Run { .. } | SkillCommand::Search { .. }) => Operator,
             Self::Skill(SkillCommand::Add { .. } | SkillCommand::Remove { .. }) => Admin,
+            Self::Plugin(command) => command.needs(),
+            Self::User(UserCommand::ChangePassword { .. }) => Viewer,
+            Self::User(_) | Self::Key(_) | Self::Audit(_) => Admin,
             Self::Memory(MemoryCommand::Search { .. }) => Viewer,
             Self::Memory(MemoryCommand::Reindex) => Operator,
             Self::Model(ModelCommand::List) => Viewer,
@@ -60,6 +65,18 @@ impl VoiceCommand {
             Self::Transcribe { .. } | Self::Speak { .. } | Self::Talk { .. } | Self::Clear => Operator,
             // The personality goes into the owner's runs too.
             Self::Configure(_) => Admin,
+        }
+    }
+}
+
+impl PluginCommand {
+    fn needs(&self) -> Role {
+        match self {
+            Self::List => Viewer,
+            Self::Check { .. } => Operator,
+            Self::Add { .. } | Self::Set { .. } | Self::Enable { .. } | Self::Disable { .. } | Self::Remove { .. } => {
+                Admin
+            }
         }
     }
 }

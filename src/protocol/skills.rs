@@ -16,9 +16,14 @@ pub enum SkillCommand {
         #[serde(default)]
         set: Vec<(String, String)>,
     },
+    /// Look for skills in ClawHub and skills.sh
+    Search {
+        /// What the skill should do
+        text: String,
+    },
     /// Install a skill
     Add {
-        /// A file, a folder, a URL, a git repository, or run:N for the steps of that run
+        /// A file, a folder, a URL, a git repository, what `skill search` found, or run:N for the steps of that run
         #[arg(value_parser = source)]
         source: String,
         /// Install it under this name; of a source with several skills, take this one
@@ -42,13 +47,32 @@ pub struct SkillView {
     pub inputs: Vec<String>,
 }
 
-fn pair(text: &str) -> Result<(String, String), &'static str> {
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Listings {
+    pub skills: Vec<Listing>,
+    /// Why a registry's skills are missing.
+    pub problems: Vec<String>,
+}
+
+/// A skill in a public registry.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Listing {
+    pub name: String,
+    pub description: String,
+    /// What `skill add` takes.
+    pub source: String,
+    /// Where a person can read it.
+    pub page: String,
+    pub installs: Option<u64>,
+}
+
+pub(super) fn pair(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write it as file=a.md")?;
     Ok((key.into(), value.into()))
 }
 
 /// A path is made absolute where it is typed, since the daemon has another working folder.
-fn source(text: &str) -> std::io::Result<String> {
+pub(super) fn source(text: &str) -> std::io::Result<String> {
     if text.starts_with("~/") || text.contains(':') && !std::path::Path::new(text).exists() {
         return Ok(text.into());
     }

@@ -45,6 +45,16 @@ pub enum Response {
     Approvals(Vec<Approval>),
     Grants(Vec<Grant>),
     Skills(Vec<super::skills::SkillView>),
+    Listings(super::skills::Listings),
+    Plugins(Vec<super::plugins::PluginView>),
+    /// The same, just after their health checks.
+    Checkups(Vec<super::plugins::PluginView>),
+    Plan(Box<super::plugins::Plan>),
+    Users(Vec<super::people::UserView>),
+    Keys(Vec<super::people::KeyView>),
+    Issued(super::people::Issued),
+    Audit(Vec<super::people::AuditEntry>),
+    Csv(String),
     Hits(Vec<super::memory::Hit>),
     Indexed(super::memory::Indexed),
     Messages(Vec<Letter>),
@@ -72,6 +82,7 @@ impl Response {
     pub fn is_failure(&self) -> bool {
         match self {
             Self::Checked { problems, .. } => !problems.is_empty(),
+            Self::Checkups(plugins) => plugins.iter().flat_map(|it| &it.checkup).any(|it| !it.failed.is_empty()),
             Self::Ticked { runs, problems } => {
                 !problems.is_empty() || runs.iter().any(|run| matches!(run.outcome, Outcome::Failed | Outcome::Stuck))
             }

@@ -10,7 +10,10 @@ use std::time::Duration;
 use anyhow::Context;
 use axum::Router;
 use axum::serve::Listener;
+use hyper::Request;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{self, AsyncRead, AsyncWrite, AsyncWriteExt};
@@ -24,6 +27,7 @@ use tokio_rustls::rustls::crypto::aws_lc_rs::default_provider;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
+use super::guard::Peer;
 use crate::home::files::Stamp;
 
 /// Leaves the agent half of the usual 1,024 descriptors. Further callers wait in the system's queue.
@@ -80,7 +84,7 @@ pub async fn accept(mut listener: TcpListener, mut certificate: Option<Certifica
                 let peer = peer.ip().to_canonical();
                 if peer.is_loopback() || peers.values().filter(|other| **other == peer).count() < MOST_PER_PEER {
                     let tls = certificate.as_mut().map(Certificate::acceptor);
-                    peers.insert(open.spawn(greet(socket, tls, router.clone())).id(), peer);
+                    peers.insert(open.spawn(greet(socket, tls, router.clone(), Peer(peer))).id(), peer);
                 }
             }
             Some(ended) = open.join_next_with_id() => {
@@ -90,21 +94,26 @@ pub async fn accept(mut listener: TcpListener, mut certificate: Option<Certifica
     }
 }
 
-async fn greet(socket: TcpStream, tls: Option<TlsAcceptor>, router: Router) {
+async fn greet(socket: TcpStream, tls: Option<TlsAcceptor>, router: Router, peer: Peer) {
     _ = socket.set_nodelay(true);
     let mut socket = TimeoutStream::new(socket);
     socket.set_write_timeout(Some(PATIENCE));
     let socket = pin!(socket);
-    let Some(tls) = tls else { return converse(socket, router).await };
+    let Some(tls) = tls else { return converse(socket, router, peer).await };
     if let Ok(Ok(secured)) = Box::pin(timeout(PATIENCE, tls.accept(socket))).await {
-        Box::pin(converse(secured, router)).await;
+        Box::pin(converse(secured, router, peer)).await;
     }
 }
 
-async fn converse(mut socket: impl AsyncRead + AsyncWrite + Unpin, router: Router) {
+async fn converse(mut socket: impl AsyncRead + AsyncWrite + Unpin, router: Router, peer: Peer) {
+    let router = TowerToHyperService::new(router);
+    let service = service_fn(move |mut request: Request<Incoming>| {
+        request.extensions_mut().insert(peer);
+        router.call(request)
+    });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(PATIENCE);
-    _ = http.serve_connection(TokioIo::new(&mut socket), TowerToHyperService::new(router)).await;
+    _ = http.serve_connection(TokioIo::new(&mut socket), service).await;
     // Closing on unread data resets the connection, and a client that is still sending would never see its refusal.
     _ = socket.shutdown().await;
     _ = timeout(LINGER, io::copy(&mut socket, &mut io::sink())).await;

@@ -1,8 +1,10 @@
-//! Who gets in: the holder of a token, or a browser that has signed in.
+//! Who gets in: the holder of the token or of a key, or a browser that has signed in.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use axum::Extension;
 use axum::extract::{Request, State};
 use axum::http::header::{AUTHORIZATION, AsHeaderName};
 use axum::http::{HeaderMap, Method, StatusCode};
@@ -13,11 +15,12 @@ use subtle::ConstantTimeEq;
 use tokio::sync::Semaphore;
 
 use super::front::{Refusal, is_api};
+use super::passage::{Passage, Proof};
 use super::signin;
-use super::throttle::Throttle;
-use crate::agent::Agent;
+use super::throttle::{Throttle, Tries};
+use crate::agent::{Agent, STRANGER};
 use crate::home::{Config, Home};
-use crate::protocol::dispatcher::{Actor, Client};
+use crate::protocol::dispatcher::Actor;
 use crate::protocol::effect::hash;
 
 /// How long requests share one look at the settings' files.
@@ -27,6 +30,7 @@ pub struct Guard {
     pub agent: Arc<Agent>,
     pub home: Home,
     pub throttle: Throttle,
+    pub tries: Tries,
     /// Permits to read a large body before its signature is known to be right.
     pub unproven: Semaphore,
     door_key: String,
@@ -41,10 +45,26 @@ pub struct Rules {
     pub link_key: String,
 }
 
+/// A browser that is signed in.
+pub struct Session {
+    pub actor: Actor,
+    /// What its pass was made under, and ends with: the owner's token, or the hash of a user's password.
+    pub basis: String,
+    pub pass: String,
+}
+
 impl Guard {
     pub fn new(agent: Arc<Agent>, home: Home, door_key: String) -> Self {
         let unproven = Semaphore::new(4);
-        Self { agent, home, unproven, door_key, throttle: Throttle::default(), rules: Mutex::default() }
+        Self {
+            agent,
+            home,
+            unproven,
+            door_key,
+            throttle: Throttle::default(),
+            tries: Tries::default(),
+            rules: Mutex::default(),
+        }
     }
 
     pub fn rules(&self) -> Arc<Rules> {
@@ -64,17 +84,55 @@ impl Guard {
         kept.insert((Instant::now(), rules)).1.clone()
     }
 
-    pub async fn check_token(&self, given: &str) -> Result<(), Refusal> {
+    /// `way` says in the audit log how it came.
+    pub async fn check_token(&self, given: &str, way: &str) -> Result<(), Refusal> {
         let rules = self.rules();
         let keys = rules.token.iter().chain([&rules.link_key, &self.door_key]);
         let opened = keys.map(String::as_str).find(|key| same(key, given));
-        self.throttle.judge(given, opened, "this is not the owner's token").await
+        if opened.is_none() {
+            self.agent.note_refusal(STRANGER, way);
+        }
+        self.throttle.judge(given, opened, "this is neither the owner's token nor a key").await
     }
 
-    pub fn is_signed_in(&self, headers: &HeaderMap) -> bool {
-        let rules = self.rules();
-        let Ok(token) = &rules.token else { return false };
-        signin::passes(&self.home, headers).any(|pass| self.home.is_signed_in(token, pass))
+    async fn check_bearer(&self, given: &str, way: &str) -> Result<(Actor, Proof), Refusal> {
+        match self.agent.try_key(given) {
+            None => self.check_token(given, way).await.map(|()| (Actor::owner(), Proof::Token)),
+            Some(key) if key.revoked.is_none() => Ok((key.actor(), Proof::Key(given.into()))),
+            Some(key) => {
+                self.agent.note_refusal(&key.actor().name, way);
+                self.throttle.stranger().await?;
+                Err((StatusCode::UNAUTHORIZED, format!("key {} is revoked", key.id)))
+            }
+        }
+    }
+
+    /// The owner's cookie is a pass. A user's is their id, a dot and a pass.
+    pub fn session(&self, cookie: &str) -> Option<Session> {
+        let (actor, basis, pass) = match cookie.split_once('.') {
+            None => (Actor::owner(), self.rules().token.clone().ok()?, cookie),
+            Some((id, pass)) => {
+                let user = self.agent.user_by_id(id.parse().ok()?)?;
+                (user.actor(), user.password_hash, pass)
+            }
+        };
+        self.home.is_signed_in(&basis, pass).then(|| Session { actor, basis, pass: pass.into() })
+    }
+
+    pub fn signed_in(&self, headers: &HeaderMap) -> Option<(Actor, Proof)> {
+        let holder = |cookie: &str| Some((self.session(cookie)?.actor, Proof::Cookie(cookie.into())));
+        signin::passes(&self.home, headers).find_map(holder)
+    }
+}
+
+/// The address that a request came from.
+#[derive(Clone, Copy)]
+pub struct Peer(pub IpAddr);
+
+impl Peer {
+    /// For the audit log.
+    pub fn by(self, way: &str) -> String {
+        format!("with={way} from={}", self.0)
     }
 }
 
@@ -93,25 +151,28 @@ pub fn bearer(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
-/// Gives the request its [`Client`].
-pub async fn admit(State(guard): State<Arc<Guard>>, mut request: Request, next: Next) -> Result<Response, Refusal> {
-    let headers = request.headers();
+/// Gives the request its `Client`.
+pub async fn admit(
+    State(guard): State<Arc<Guard>>,
+    Extension(peer): Extension<Peer>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Refusal> {
+    let (headers, changes) = (request.headers(), guard.agent.access_changes());
     let opens_page = request.method() == Method::GET
         && !is_api(request.uri().path())
         && header(headers, "sec-fetch-dest").is_none_or(|place| place == "document");
     // To SameSite, every port of localhost is one site. From elsewhere, the cookie serves only to follow a link.
     let ours = header(headers, "sec-fetch-site").is_none_or(|site| ["same-origin", "none"].contains(&site));
-    if !((ours || opens_page) && guard.is_signed_in(headers)) {
-        match bearer(headers) {
-            Some(given) => guard.check_token(given).await?,
-            None if opens_page => return Ok(Redirect::to(signin::PAGE).into_response()),
-            None => {
-                guard.throttle.stranger().await?;
-                let why = "this needs the owner's token: sign in, or send it as `Authorization: Bearer`";
-                return Err((StatusCode::UNAUTHORIZED, why.into()));
-            }
+    let (actor, proof) = match (guard.signed_in(headers).filter(|_| ours || opens_page), bearer(headers)) {
+        (Some(signed_in), _) => signed_in,
+        (None, Some(given)) => guard.check_bearer(given, &peer.by("bearer")).await?,
+        (None, None) if opens_page => return Ok(Redirect::to(signin::PAGE).into_response()),
+        (None, None) => {
+            guard.throttle.stranger().await?;
+            let why = "this needs the owner's token or a key: sign in, or send it as `Authorization: Bearer`";
+            return Err((StatusCode::UNAUTHORIZED, why.into()));
         }
-    }
-    request.extensions_mut().insert(Client { actor: Actor::owner(), dispatcher: guard.agent.clone() });
-    Ok(next.run(request).await)
+    };
+    Passage { guard, actor, proof, changes }.serve(request, next).await
 }

@@ -11,6 +11,7 @@ pub mod mcp;
 mod openai;
 mod openapi;
 mod pages;
+mod passage;
 mod rest;
 mod route;
 mod signin;

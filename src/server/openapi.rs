@@ -55,7 +55,7 @@ fn describe() -> Value {
     }
     let bearer = |what: &str| json!({ "type": "http", "scheme": "bearer", "description": what });
     let secrets = json!({
-        "token": bearer("MANTISCLAW_API_KEY, else the contents of data/token"),
+        "token": bearer("MANTISCLAW_API_KEY, else the contents of data/token; or a key from `key create`"),
         "hook": bearer("The `secret` of the webhook's agenda"),
         "signature": { "type": "apiKey", "in": "header", "name": hooks::SIGNATURE },
     });

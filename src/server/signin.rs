@@ -1,31 +1,36 @@
-//! Trades the token for a cookie, by the printed link or the form, and takes the cookie back.
+//! Trades the printed link, the token or a password for a cookie, and takes the cookie back.
 
 use std::sync::Arc;
 
-use axum::Router;
-use axum::extract::{DefaultBodyLimit, RawQuery, State};
+use askama::Template;
+use axum::extract::{DefaultBodyLimit, Query, RawQuery, State};
 use axum::http::header::{COOKIE, ORIGIN, SET_COOKIE};
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
+use axum::{Extension, Router};
+use serde::Deserialize;
 
 use super::front::Refusal;
-use super::guard::{Guard, header};
+use super::guard::{Guard, Peer, header};
+use crate::agent::{STRANGER, user_name};
 use crate::home::Home;
 use crate::home::signins::LIFETIME;
+use crate::protocol::dispatcher::Actor;
 use crate::protocol::effect::hash;
+use crate::protocol::view::Failure;
 
 pub const PAGE: &str = "/signin";
 pub const LINK: &str = "/signin/link";
-/// The sign-in page, saying that the token was wrong.
-const AGAIN: &str = "/signin?failed=true";
 const FORM_BYTES: usize = 16_000;
 
 pub fn routes() -> Router<Arc<Guard>> {
-    let link = async |guard, headers, RawQuery(query)| sign_in(guard, headers, query.unwrap_or_default()).await;
+    let link = async |State(guard): State<Arc<Guard>>, Extension(peer), headers, RawQuery(query)| {
+        by_token(&guard, peer, &headers, &field(&query.unwrap_or_default(), "token").unwrap_or_default()).await
+    };
     Router::new()
         .route(LINK, get(link))
-        .route(PAGE, post(sign_in).layer(DefaultBodyLimit::max(FORM_BYTES)))
+        .route(PAGE, get(page).post(sign_in).layer(DefaultBodyLimit::max(FORM_BYTES)))
         .route("/signout", post(sign_out))
 }
 
@@ -52,23 +57,111 @@ fn with_cookie(guard: &Guard, headers: &HeaderMap, pass: &str, then: &str) -> Re
     ([(SET_COOKIE, cookie)], Redirect::to(then)).into_response()
 }
 
+#[derive(Clone, Copy, PartialEq, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+enum Fault {
+    Token,
+    Password,
+    Tries,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Asked {
+    failed: Option<Fault>,
+    /// For the token's form, although there are users.
+    owner: bool,
+}
+
+#[derive(Template)]
+#[template(path = "signin.html")]
+struct SignIn {
+    failed: Option<Fault>,
+    has_users: bool,
+    by_password: bool,
+}
+
+async fn page(
+    State(guard): State<Arc<Guard>>,
+    Query(Asked { failed, owner }): Query<Asked>,
+) -> Result<Html<String>, Failure> {
+    let has_users = guard.agent.has_users();
+    let by_password = has_users && !owner && failed != Some(Fault::Token);
+    SignIn { failed, has_users, by_password }.render().map(Html).map_err(Failure::new)
+}
+
+fn again(fault: Fault) -> Result<Response, Refusal> {
+    Ok(Redirect::to(&format!("{PAGE}?failed={fault}")).into_response())
+}
+
+fn field(form: &str, wanted: &str) -> Option<String> {
+    url::form_urlencoded::parse(form.as_bytes()).find(|(name, _)| name == wanted).map(|(_, value)| value.into())
+}
+
+fn new_pass(guard: &Guard, basis: &str) -> Result<String, Refusal> {
+    guard.home.sign_in(basis).map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}")))
+}
+
+async fn sign_in(
+    State(guard): State<Arc<Guard>>,
+    Extension(peer): Extension<Peer>,
+    headers: HeaderMap,
+    form: String,
+) -> Result<Response, Refusal> {
+    match field(&form, "name").zip(field(&form, "password")) {
+        Some((name, password)) => by_password(&guard, peer, &headers, &user_name(&name), &password).await,
+        None => by_token(&guard, peer, &headers, &field(&form, "token").unwrap_or_default()).await,
+    }
+}
+
 /// Always redirects, which takes the token out of the address bar.
-async fn sign_in(State(guard): State<Arc<Guard>>, headers: HeaderMap, form: String) -> Result<Response, Refusal> {
-    let given = url::form_urlencoded::parse(form.as_bytes()).find(|(name, _)| name == "token").unwrap_or_default().1;
-    match guard.check_token(given.trim()).await {
+async fn by_token(guard: &Guard, peer: Peer, headers: &HeaderMap, given: &str) -> Result<Response, Refusal> {
+    let way = peer.by("token");
+    match guard.check_token(given.trim(), &way).await {
         Ok(()) => {}
         // The link of an earlier start still leads a signed-in browser home.
-        Err(_) if guard.is_signed_in(&headers) => return Ok(Redirect::to("/").into_response()),
-        Err((StatusCode::UNAUTHORIZED, _)) => return Ok(Redirect::to(AGAIN).into_response()),
+        Err(_) if guard.signed_in(headers).is_some() => return Ok(Redirect::to("/").into_response()),
+        Err((StatusCode::UNAUTHORIZED, _)) => return again(Fault::Token),
         Err(refusal) => return Err(refusal),
     }
-    let pass = guard.rules().token.clone().and_then(|token| guard.home.sign_in(&token).map_err(|e| format!("{e:#}")));
-    Ok(with_cookie(&guard, &headers, &pass.map_err(|why| (StatusCode::INTERNAL_SERVER_ERROR, why))?, "/"))
+    let token = guard.rules().token.clone().map_err(|why| (StatusCode::INTERNAL_SERVER_ERROR, why))?;
+    let pass = new_pass(guard, &token)?;
+    guard.agent.note_passage(&Actor::owner(), "sign_in", &way);
+    Ok(with_cookie(guard, headers, &pass, "/"))
+}
+
+async fn by_password(
+    guard: &Guard,
+    peer: Peer,
+    headers: &HeaderMap,
+    name: &str,
+    password: &str,
+) -> Result<Response, Refusal> {
+    // Counted first: a guesser who hangs up early, with ever new names, must not fill the table of tries.
+    if guard.throttle.stranger().await.is_err() || !guard.tries.take(name) {
+        return again(Fault::Tries);
+    }
+    let way = peer.by("password");
+    match guard.agent.try_password(name, password).await {
+        (Some(user), true) => {
+            guard.tries.restore(name);
+            let pass = new_pass(guard, &user.password_hash)?;
+            guard.agent.note_passage(&user.actor(), "sign_in", &way);
+            Ok(with_cookie(guard, headers, &format!("{}.{pass}", user.id), "/"))
+        }
+        (user, _) => {
+            guard.agent.note_refusal(if user.is_some() { name } else { STRANGER }, &way);
+            again(Fault::Password)
+        }
+    }
 }
 
 async fn sign_out(State(guard): State<Arc<Guard>>, headers: HeaderMap) -> Response {
-    if let Ok(token) = &guard.rules().token {
-        passes(&guard.home, &headers).for_each(|pass| guard.home.sign_out(token, pass));
+    for session in passes(&guard.home, &headers).filter_map(|cookie| guard.session(cookie)) {
+        guard.home.sign_out(&session.basis, &session.pass);
+        guard.agent.note_passage(&session.actor, "sign_out", "");
+        guard.agent.access_changed();
     }
     with_cookie(&guard, &headers, "", PAGE)
 }

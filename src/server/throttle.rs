@@ -1,5 +1,6 @@
-//! Slows guessing and floods. Only refusals count, and a right secret is never refused, so nobody can lock the owner out.
+//! Slows guessing and floods. Only refusals count, and a right token is never refused, so nobody can lock the owner out.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
@@ -14,6 +15,8 @@ const MOST_DEBT: Duration = Duration::from_secs(60);
 const GUESS: Duration = Duration::from_secs(1);
 const KNOCK: Duration = Duration::from_millis(10);
 const DELAY: Duration = Duration::from_millis(500);
+const PER_TRY: Duration = Duration::from_secs(60);
+const TRIES_AT_ONCE: u32 = 5;
 
 /// One for all callers, since behind a proxy they all have one address.
 #[derive(Default)]
@@ -63,5 +66,27 @@ impl Throttle {
         }
         tokio::time::sleep(DELAY).await;
         Err((StatusCode::TOO_MANY_REQUESTS, "too many requests had a wrong secret or none, and so did this".into()))
+    }
+}
+
+/// A password can be guessed, so each name has only so many tries, whether or not it is anybody's.
+#[derive(Default)]
+pub struct Tries(Mutex<HashMap<blake3::Hash, tokio::time::Instant>>);
+
+impl Tries {
+    /// False if none is left. It is taken before the password is checked, so that tries in parallel count too.
+    pub fn take(&self, name: &str) -> bool {
+        let (mut debts, now) = (self.0.lock(), tokio::time::Instant::now());
+        debts.retain(|_, paid_at| *paid_at > now);
+        let paid_at = debts.entry(blake3::hash(name.as_bytes())).or_insert(now);
+        let is_left = *paid_at + PER_TRY <= now + PER_TRY * TRIES_AT_ONCE;
+        if is_left {
+            *paid_at += PER_TRY;
+        }
+        is_left
+    }
+
+    pub fn restore(&self, name: &str) {
+        self.0.lock().remove(&blake3::hash(name.as_bytes()));
     }
 }

@@ -1,4 +1,4 @@
-//! Bringing a skill's source onto this machine.
+//! Bringing a skill's or a plugin's source onto this machine.
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -8,7 +8,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use url::Url;
 
 use super::skill::{LIMIT, TOO_LARGE};
-use crate::home::Config;
+use crate::home::{Config, Home};
 use crate::protocol::aams::slug;
 use crate::protocol::text::{decode, preview};
 use crate::world::net;
@@ -54,38 +54,59 @@ impl Source {
     }
 }
 
-/// Saves the file in `scratch`.
-pub async fn download(mut url: Url, scratch: &Path) -> anyhow::Result<PathBuf> {
-    let mut names = url.path().rsplit('/').map(|name| slug(name.trim_end_matches(".md")));
-    let name = names.find(|name| !name.is_empty() && name != "skill").unwrap_or("skill".into());
+/// The file or folder that `source` means: where it is, or else brought into `scratch`.
+pub async fn obtain(source: &str, scratch: &Path, home: &Home, config: &Config) -> anyhow::Result<PathBuf> {
+    match Source::parse(source) {
+        Source::Path(path) => home.expand(&path).canonicalize().with_context(|| format!("cannot open {path}")),
+        Source::Web(url) => download(url, scratch).await,
+        Source::Git { repository, branch, inside } => {
+            let root = clone(&repository, branch.as_deref(), scratch, config).await?;
+            let (root, path) = (root.canonicalize()?, root.join(&inside).canonicalize().ok());
+            path.filter(|path| path.starts_with(root)).with_context(|| format!("the repository has no {inside}"))
+        }
+    }
+}
+
+/// Follows redirects, but never from https to http.
+pub async fn get(mut url: Url, time: Duration) -> anyhow::Result<Vec<u8>> {
     for _ in 0..=REDIRECTS {
         let origin = net::origin(&url);
         let failed = |error| anyhow!("{origin} gave no answer: {}", net::describe(error));
-        let client = net::builder(&url).timeout(TIME).build().map_err(failed)?;
+        let client = net::builder(&url).timeout(time).build().map_err(failed)?;
         let mut reply = client.get(url.clone()).send().await.map_err(failed)?;
-        let header = |name| reply.headers().get(name).and_then(|value| value.to_str().ok());
-        if let Some(next) = header("location").filter(|_| reply.status().is_redirection()) {
+        let (status, header) = (reply.status(), |name| reply.headers().get(name).and_then(|value| value.to_str().ok()));
+        if let Some(next) = header("location").filter(|_| status.is_redirection()) {
             let next = url.join(next).with_context(|| format!("{origin} redirects to what is no URL"))?;
             ensure!(next.scheme() == "https" || url.scheme() == "http", "{origin} redirects away from https");
             url = next;
             continue;
         }
-        ensure!(reply.status().is_success(), "{origin} answered {}", reply.status());
+        let wait = header("retry-after").and_then(|seconds| seconds.parse::<u32>().ok());
+        let advice = wait.map(|seconds| format!(". Try again in {seconds} s")).unwrap_or_default();
+        ensure!(status.is_success(), "{origin} answered {status}{advice}");
         let mut bytes = Vec::new();
         while let Some(chunk) = reply.chunk().await.map_err(failed)? {
             bytes.extend(chunk);
             ensure!(bytes.len() <= LIMIT, TOO_LARGE);
         }
-        let start = preview(&decode(&bytes).0, 20).to_lowercase();
-        ensure!(
-            !start.starts_with("<!doctype") && !start.starts_with("<html"),
-            "{origin} sent a web page. Give the address of the raw Markdown file, or git+URL for a repository."
-        );
-        let file = scratch.join(format!("{name}.md"));
-        std::fs::write(&file, bytes)?;
-        return Ok(file);
+        return Ok(bytes);
     }
     bail!("{} redirects more than {REDIRECTS} times", net::origin(&url))
+}
+
+/// Saves the file in `scratch`.
+async fn download(url: Url, scratch: &Path) -> anyhow::Result<PathBuf> {
+    let mut names = url.path().rsplit('/').map(|name| slug(name.trim_end_matches(".md")));
+    let name = names.find(|name| !name.is_empty() && name != "skill").unwrap_or("skill".into());
+    let (origin, bytes) = (net::origin(&url), get(url, TIME).await?);
+    let start = preview(&decode(&bytes).0, 20).to_lowercase();
+    ensure!(
+        !start.starts_with("<!doctype") && !start.starts_with("<html"),
+        "{origin} sent a web page. Give the address of the raw Markdown file, or git+URL for a repository."
+    );
+    let file = scratch.join(format!("{name}.md"));
+    std::fs::write(&file, bytes)?;
+    Ok(file)
 }
 
 /// The newest commit's files, in a folder of `scratch`. Nothing from the repository is run.
@@ -111,7 +132,7 @@ pub async fn clone(repository: &str, branch: Option<&str>, scratch: &Path, confi
     };
     let output = tokio::select! {
         output = git.output() => output.context("cannot start git; is it installed?")?,
-        () = outgrown => bail!("the repository is over 200 MB. Clone it yourself, and add the skill's folder."),
+        () = outgrown => bail!("the repository is over 200 MB. Clone it yourself, and add the folder that you need."),
         () = tokio::time::sleep(TIME) => bail!("git took over two minutes, and was stopped"),
     };
     ensure!(output.status.success(), "git could not clone it: {}", preview(&decode(&output.stderr).0, 300));

@@ -5,13 +5,14 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
-use super::fetch::{self, Source};
 use super::shelf::{MAIN_FILE, Shelf, same};
 use super::skill::{LIMIT, Skill};
+use super::{fetch, registries};
+use crate::markdown::Document;
 use crate::protocol::aams::slug;
-use crate::protocol::text::preview;
+use crate::protocol::text::{decode, preview};
 
 const REMOVED: &str = ".removed";
 const MOST_FILES: usize = 2000;
@@ -27,19 +28,39 @@ fn name_of(file: &Path) -> String {
     name.unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// The one skill in `folder`, or the one of this name.
-fn choose(folder: &Path, name: Option<&str>) -> anyhow::Result<PathBuf> {
+/// Up to one byte more than a skill may have.
+fn read(file: &Path) -> anyhow::Result<Vec<u8>> {
+    ensure!(file.is_file(), "{} is not a regular file", file.display());
+    let mut bytes = Vec::new();
+    let read = fs::File::open(file).and_then(|opened| opened.take(LIMIT as u64 + 1).read_to_end(&mut bytes));
+    read.map(|_| bytes).with_context(|| format!("cannot read {}", file.display()))
+}
+
+/// The SKILL.md in a repository that has this name, in its front matter or else by its place.
+pub(super) fn find(repository: &Path, name: &str) -> Option<PathBuf> {
+    let title = |file: &Path| Some(Document::parse(&decode(&read(file).ok()?).0).front.get("name")?.text());
+    let mains: Vec<_> =
+        files_in(repository).into_iter().map(DirEntry::into_path).filter(|file| is_main(file)).collect();
+    let titled = mains.iter().find(|file| title(file).is_some_and(|title| slug(&title) == slug(name)));
+    titled.or_else(|| mains.iter().find(|file| same(&name_of(file), name))).cloned()
+}
+
+fn files_in(folder: &Path) -> Vec<DirEntry> {
     let walk = WalkDir::new(folder).max_depth(5).sort_by_file_name().into_iter();
     let entries = walk.filter_entry(|entry| entry.depth() == 0 || entry.file_name() != ".git").flatten();
-    let files: Vec<_> = entries.take(100_000).filter(|entry| entry.file_type().is_file()).collect();
+    entries.take(100_000).filter(|entry| entry.file_type().is_file()).collect()
+}
+
+/// The one skill in `folder`, or the one of this name.
+fn choose(folder: &Path, name: Option<&str>) -> anyhow::Result<PathBuf> {
+    let files = files_in(folder);
     let is_loose = |file: &Path| file.extension() == Some("md".as_ref()) && !same(&name_of(file), "readme");
-    let kinds: [&dyn Fn(&walkdir::DirEntry) -> bool; 3] =
+    let kinds: [&dyn Fn(&DirEntry) -> bool; 3] =
         [&|entry| entry.depth() == 1 && is_main(entry.path()), &|entry| is_main(entry.path()), &|entry| {
             entry.depth() == 1 && is_loose(entry.path())
         }];
-    let of_kind = |kind: &dyn Fn(&walkdir::DirEntry) -> bool| {
-        files.iter().filter(|file| kind(file)).map(|file| file.path()).collect()
-    };
+    let of_kind =
+        |kind: &dyn Fn(&DirEntry) -> bool| files.iter().filter(|file| kind(file)).map(|file| file.path()).collect();
     let found = kinds.into_iter().map(|kind| of_kind(kind)).find(|found: &Vec<_>| !found.is_empty());
     let found = found.context("there is no SKILL.md or other skill file in it")?;
     let named = found.iter().find(|file| found.len() == 1 || name.is_some_and(|name| same(&name_of(file), name)));
@@ -50,7 +71,7 @@ fn choose(folder: &Path, name: Option<&str>) -> anyhow::Result<PathBuf> {
 }
 
 /// Returns how many links it left out.
-fn copy_folder(from: &Path, to: &Path) -> anyhow::Result<usize> {
+pub fn copy_folder(from: &Path, to: &Path) -> anyhow::Result<usize> {
     let walk = WalkDir::new(from).into_iter().filter_entry(|entry| entry.depth() == 0 || entry.file_name() != ".git");
     let entries = walk.take(MOST_FILES + 1).collect::<Result<Vec<_>, _>>()?;
     let (files, links): (Vec<_>, Vec<_>) =
@@ -58,7 +79,7 @@ fn copy_folder(from: &Path, to: &Path) -> anyhow::Result<usize> {
     let bytes: u64 = files.iter().filter_map(|file| file.metadata().ok()).map(|meta| meta.len()).sum();
     ensure!(
         entries.len() <= MOST_FILES && bytes <= MOST_BYTES,
-        "a skill's folder may have {MOST_FILES} files and 50 MB. Put the skill in a folder of its own."
+        "the folder may have {MOST_FILES} files and 50 MB. Put what you want to add in a folder of its own."
     );
     for file in files {
         let target = to.join(file.path().strip_prefix(from)?);
@@ -81,29 +102,50 @@ impl Shelf<'_> {
     /// Returns what to tell the owner.
     pub async fn add(&self, source: &str, name: Option<&str>) -> anyhow::Result<String> {
         let scratch = tempfile::tempdir()?;
-        let path = match Source::parse(source) {
-            Source::Path(path) => {
-                let full = self.registry.live.home().expand(&path).canonicalize();
-                full.with_context(|| format!("cannot open {path}"))?
-            }
-            Source::Web(url) => fetch::download(url, scratch.path()).await?,
-            Source::Git { repository, branch, inside } => {
-                let root = fetch::clone(&repository, branch.as_deref(), scratch.path(), &self.config).await?;
-                let (root, path) = (root.canonicalize()?, root.join(&inside).canonicalize().ok());
-                path.filter(|path| path.starts_with(root)).with_context(|| format!("the repository has no {inside}"))?
-            }
+        let listed = registries::obtain(source, scratch.path(), &self.config).await?;
+        let path = match listed {
+            Some(path) => path,
+            None => fetch::obtain(source, scratch.path(), self.registry.live.home(), &self.config).await?,
         };
         let file = if path.is_dir() { choose(&path, name)? } else { path };
-        ensure!(file.is_file(), "{} is not a regular file", file.display());
-        let mut bytes = Vec::new();
-        fs::File::open(&file)
-            .and_then(|opened| opened.take(LIMIT as u64 + 1).read_to_end(&mut bytes))
-            .with_context(|| format!("cannot read {}", file.display()))?;
+        let bytes = read(&file)?;
         // A SKILL.md may lie among other things, as in a downloads folder. Its own folder has its name.
         let alone =
             Path::new(source).is_file() && !same(&Skill::parse(&bytes, &self.registry.tools).title, &name_of(&file));
         let folder = file.parent().filter(|_| is_main(&file) && !alone);
         self.install(&bytes, name, file.strip_prefix(scratch.path()).unwrap_or(&file), folder)
+    }
+
+    /// The skills that lie directly in another folder, each with its name and file. A fault is placed from `root`.
+    pub fn survey(&self, folder: &Path, root: &Path) -> anyhow::Result<Vec<(String, PathBuf)>> {
+        let is_skill = |entry: &DirEntry| match entry.depth() {
+            1 => entry.path().extension() == Some("md".as_ref()) && !same(&name_of(entry.path()), "readme"),
+            depth => depth == 2 && is_main(entry.path()),
+        };
+        let mut skills: Vec<(String, PathBuf)> = Vec::new();
+        for file in files_in(folder).into_iter().filter(is_skill).map(DirEntry::into_path) {
+            let (name, shown) = (name_of(&file), file.strip_prefix(root)?.display());
+            ensure!(
+                !is_main(&file) || file.parent() != Some(folder),
+                "{shown}: put it in a folder with the skill's name"
+            );
+            Self::check_name(&name).map_err(|cause| anyhow!("{shown}: {cause}"))?;
+            ensure!(!skills.iter().any(|(other, _)| same(other, &name)), "{shown}: another skill has that name");
+            if let Some(fault) = Skill::parse(&read(&file)?, &self.registry.tools).fault {
+                bail!("{shown}:{}: {}", fault.line, fault.message);
+            }
+            skills.push((name, file));
+        }
+        Ok(skills)
+    }
+
+    pub fn has(&self, name: &str) -> anyhow::Result<bool> {
+        Ok(self.spots()?.iter().any(|spot| same(&spot.name, name)))
+    }
+
+    /// Installs what [`Self::survey`] found.
+    pub fn adopt(&self, name: &str, file: &Path) -> anyhow::Result<String> {
+        self.install(&read(file)?, Some(name), file, file.parent().filter(|_| is_main(file)))
     }
 
     /// `origin` names the text in errors, and the skill if nothing else does. All of `folder` comes with it.
@@ -124,7 +166,7 @@ impl Shelf<'_> {
         let shelf = self.scope.place(&self.folder)?.absolute().to_owned();
         let entry = if folder.is_some() { name.clone() } else { format!("{name}.md") };
         ensure!(
-            !self.spots()?.iter().any(|spot| same(&spot.name, &name)) && shelf.join(&entry).symlink_metadata().is_err(),
+            !self.has(&name)? && shelf.join(&entry).symlink_metadata().is_err(),
             "there is a skill \"{name}\" already. Give this one another --name, or `mantisclaw skill remove {name}` first."
         );
         fs::create_dir_all(&shelf)?;

@@ -7,6 +7,7 @@ mod index;
 mod install;
 mod needs;
 mod perform;
+pub mod registries;
 mod routine;
 mod shelf;
 mod skill;
@@ -15,6 +16,8 @@ mod template;
 #[cfg(test)]
 mod tests;
 
+pub use fetch::obtain;
+pub use install::copy_folder;
 pub use perform::{instructions, perform};
 pub use routine::routine;
 pub use shelf::{Shelf, Stored};

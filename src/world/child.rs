@@ -163,6 +163,10 @@ impl Foreign {
         Ok((Self { group: process.id(), process, last_words: Some(tokio::spawn(last_words(stderr))) }, stdout, stdin))
     }
 
+    pub async fn wait(&mut self) -> io::Result<std::process::ExitStatus> {
+        self.process.wait().await
+    }
+
     /// Ends it, and returns the end of its standard error.
     pub async fn last_words(&mut self) -> String {
         self.kill();

@@ -8,8 +8,8 @@ use regex::Regex;
 /// From the bottom up.
 const LAYERS: &[&str] = &[
     "protocol", "markdown", "logging", "home", "journal", "world", "engine", "llm", "identity", "body", "memory",
-    "registry", "skills", "mcp", "tools", "voice", "runtime", "team", "agent", "fleet", "channels", "import", "server",
-    "cli",
+    "registry", "skills", "plugins", "mcp", "tools", "voice", "runtime", "team", "agent", "fleet", "channels",
+    "import", "server", "cli",
 ];
 
 /// Each source file outside the tests, with its top-level module.

@@ -16,7 +16,7 @@ use super::filters;
 use crate::protocol::command::Command;
 use crate::protocol::conversation::{Conversation, ConversationCommand};
 use crate::protocol::desk::{IdentityFile, Overview};
-use crate::protocol::dispatcher::Client;
+use crate::protocol::dispatcher::{Actor, Client};
 use crate::protocol::view::{Failure, Feed, Health};
 use crate::server::front::status;
 
@@ -61,7 +61,16 @@ impl Visit {
         }
         let (feed, limit) = (desk!(self.agent, Feed), CHATS);
         let chats = ask!(self.agent, Command::Conversation(ConversationCommand::List { limit }) => Conversations);
-        self.render(&Frame { page, title, overview, feed, chats, limit, files: IdentityFile::VARIANTS })
+        self.render(&Frame {
+            actor: &self.agent.actor,
+            page,
+            title,
+            overview,
+            feed,
+            chats,
+            limit,
+            files: IdentityFile::VARIANTS,
+        })
     }
 }
 
@@ -81,6 +90,7 @@ struct Main<'a> {
 #[derive(Template)]
 #[template(path = "frame.html")]
 struct Frame<'a> {
+    actor: &'a Actor,
     page: &'a Page,
     title: &'a str,
     overview: &'a Overview,

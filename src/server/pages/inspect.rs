@@ -10,6 +10,7 @@ use super::{filters, prose};
 use crate::protocol::chat::Message;
 use crate::protocol::command::Command;
 use crate::protocol::desk::{IdentityFile, LogLevel, LogLine, Preview, Prompts, Saving, Source};
+use crate::protocol::dispatcher::Role;
 use crate::protocol::view::{Failure, SoulView};
 
 #[derive(Deserialize)]
@@ -23,12 +24,16 @@ struct Editor {
     files: &'static [IdentityFile],
     file: IdentityFile,
     source: Source,
+    may_save: bool,
 }
 
 pub async fn identity(visit: Visit, Tab { file }: Tab) -> Result<Page, Failure> {
     let file = file.unwrap_or(IdentityFile::Base);
     let source = desk!(visit.agent, Identity { file });
-    visit.page(format!("{file}.md"), &Editor { files: IdentityFile::VARIANTS, file, source })
+    visit.page(
+        format!("{file}.md"),
+        &Editor { files: IdentityFile::VARIANTS, file, source, may_save: visit.agent.actor.role == Role::Admin },
+    )
 }
 
 #[derive(Deserialize)]

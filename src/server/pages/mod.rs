@@ -29,6 +29,8 @@ mod frame;
 mod inspect;
 mod memory;
 mod panels;
+mod people;
+mod plugins;
 mod prose;
 mod voice;
 mod work;
@@ -53,6 +55,15 @@ pub fn router() -> Router {
         .route("/prompts", get(frame::page(inspect::prompts)))
         .route("/log", get(frame::page(inspect::log)))
         .route("/file", get(frame::page(inspect::file)))
+        .route("/people", get(frame::page(people::people)))
+        .route("/keys", get(frame::page(people::keys)))
+        .route("/audit", get(frame::page(people::audit)))
+        .route("/audit.csv", get(people::export))
+        .route("/plugins", get(frame::page(plugins::plugins)))
+        .route("/registries", get(frame::page(plugins::registries)))
+        .route("/panel/issue", post(people::issue))
+        .route("/panel/plugin", post(plugins::add))
+        .route("/panel/listings", post(plugins::search))
         .route("/picture", get(work::picture))
         .route("/panel/pulse", get(panels::pulse))
         .route("/panel/chats", get(panels::chats))

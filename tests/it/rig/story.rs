@@ -92,3 +92,12 @@ pub fn shown(wakes: &[String]) -> Vec<usize> {
 pub fn never() -> Reply {
     Reply::After(Arc::new(tokio::sync::Semaphore::new(0)), say("").into())
 }
+
+/// Makes the folder a git repository if it is none, and commits all that is in it.
+pub fn commit(folder: &std::path::Path) {
+    for words in [&["init", "--quiet"][..], &["add", "."], &["commit", "--quiet", "--message=Publish"]] {
+        let mut git = std::process::Command::new("git");
+        git.current_dir(folder).args(["-c", "user.name=Test", "-c", "user.email=test@example.org"]).args(words);
+        assert!(git.status().unwrap().success());
+    }
+}
