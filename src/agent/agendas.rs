@@ -176,6 +176,9 @@ impl Agent {
     }
 
     pub(super) async fn check(&self, try_model: bool) -> Answer {
+        if let Some(problem) = self.journal_problem().await {
+            return Ok(Response::Checked { problems: vec![problem], notes: Vec::new() });
+        }
         // Whoever checks has finished typing.
         let present = self.registry().live.refresh(false).0;
         let (Survey { agendas, mut problems, .. }, mut notes) = (self.survey().await?, Vec::new());

@@ -11,6 +11,7 @@ mod models;
 mod people;
 mod plugins;
 mod record;
+mod repair;
 mod skills;
 mod voice;
 mod webhook;
@@ -24,6 +25,7 @@ use futures_util::Stream;
 use parking_lot::Mutex;
 
 pub use self::people::{STRANGER, user_name};
+pub use self::repair::{journal_problem, repair};
 use crate::home::{ConfigStore, Home, Lock};
 use crate::journal::{self, Journal};
 use crate::llm::embedded::Engine;

@@ -9,15 +9,15 @@ use serde_json::{Value, json};
 use sse_stream::{Sse, SseStream};
 
 use super::daemon;
-use crate::agent::{Access, Agent, Setup};
+use crate::agent::{self, Access, Agent, Setup};
 use crate::fleet::{self, Hub};
 use crate::home::{Door, Home};
 use crate::logging::Logs;
 use crate::protocol::command::Command;
 use crate::protocol::dispatcher::{Answer, Events};
 use crate::protocol::event::Event;
-use crate::protocol::view::Failure;
-use crate::protocol::{Env, SystemClock};
+use crate::protocol::view::{Failure, Response};
+use crate::protocol::{Clock, Env, SystemClock};
 use crate::world::net;
 
 #[derive(Clone)]
@@ -100,6 +100,12 @@ impl Client {
         Ok(Opened { hub: Hub::attach(&agent, |_| {}), agent })
     }
 
+    pub fn repair(&self) -> Answer {
+        self.expect_home()?;
+        let busy = || Failure::new("the daemon or a command is using the journal; stop it first");
+        Ok(agent::repair(&self.home, &self.home.try_lock()?.ok_or_else(busy)?, SystemClock.now())?)
+    }
+
     pub async fn send(&self, command: Command) -> Answer {
         if let Some((hub, name)) = self.hub().filter(|_| !command.downloads()) {
             return Box::pin(hub.send(Command::To { agent: name.into(), command: command.into() })).await;
@@ -113,7 +119,13 @@ impl Client {
             },
         };
         let interrupted = daemon::signals()?;
-        let opened = self.open(access).await?;
+        let opened = match self.open(access).await {
+            Err(error) if matches!(command, Command::Check { .. }) => {
+                let problems = vec![agent::journal_problem(&self.home).ok_or(error)?];
+                return Ok(Response::Checked { problems, notes: Vec::new() });
+            }
+            opened => opened?,
+        };
         let answer = tokio::select! {
             answer = opened.agent.dispatch(command) => answer,
             () = interrupted => Err(Failure::new("interrupted")),

@@ -55,6 +55,8 @@ pub struct Cli {
 enum Action {
     /// Make a home; overwrites nothing
     Init,
+    /// Rebuild a damaged journal from all that can be read in it
+    Repair,
     /// Start the daemon
     Run {
         #[arg(long)]
@@ -145,6 +147,7 @@ impl Action {
             }
             Self::Command(command) => return client.send(command).await.map(Some),
             Self::Init => return init(&client.home).map(Some),
+            Self::Repair => return client.repair().map(Some),
             Self::Run { port } => daemon::run(&client, port).await?,
             Self::Chat(options) => chat::run(client, options, json).await?,
             Self::Top { theme } => top::run(client, theme).await?,

@@ -11,6 +11,8 @@ use tempfile::NamedTempFile;
 use crate::protocol::text;
 
 const LIMIT: usize = 4 << 20;
+/// How the name of a file starts until it is complete.
+pub const DRAFT: &str = ".mantisclaw-draft-";
 const SWAP_TRIES: usize = 20;
 
 /// What one `stat` says of a file. Take it before reading: while later stamps equal it, what was read is current.
@@ -184,6 +186,7 @@ pub(super) fn replace_private(path: &Path, text: &str) -> anyhow::Result<()> {
 /// A finished temporary file beside `path`.
 fn draft(path: &Path, bytes: &[u8], access: Access) -> io::Result<NamedTempFile> {
     let mut builder = tempfile::Builder::new();
+    builder.prefix(DRAFT);
     if access == Access::Usual {
         #[cfg(unix)]
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
@@ -192,6 +195,18 @@ fn draft(path: &Path, bytes: &[u8], access: Access) -> io::Result<NamedTempFile>
     draft.write_all(bytes)?;
     draft.as_file().sync_all()?;
     Ok(draft)
+}
+
+/// Removes the files with this `prefix` that a killed process left half-made.
+pub fn sweep(folder: &Path, prefix: &str) {
+    for file in fs::read_dir(folder).into_iter().flatten().flatten() {
+        // A young one may belong to a command that is at work just now.
+        let age = || file.metadata().ok()?.modified().ok()?.elapsed().ok();
+        if file.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()) && age() > Some(Duration::from_secs(600))
+        {
+            _ = fs::remove_file(file.path());
+        }
+    }
 }
 
 fn folder_of(path: &Path) -> &Path {
@@ -224,6 +239,17 @@ mod tests {
         fs::remove_file(&path).unwrap();
         assert_ne!(Stamp::of(&path), still);
         assert_eq!(Stamp::of(&path), Stamp::of(&path));
+    }
+
+    #[test]
+    fn a_draft_that_a_kill_left_behind_is_swept_away_and_one_in_use_is_not() {
+        let (folder, path) = file(b"kept");
+        let [left, in_use] = [(); 2].map(|()| draft(&path, b"half", Access::Usual).unwrap());
+        for old in [left.path(), &path] {
+            File::options().write(true).open(old).unwrap().set_modified(UNIX_EPOCH).unwrap();
+        }
+        sweep(folder.path(), DRAFT);
+        assert_eq!([left.path(), in_use.path(), &path].map(Path::exists), [false, true, true]);
     }
 
     #[test]

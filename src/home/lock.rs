@@ -57,6 +57,9 @@ impl Home {
                 _ => file.unlock()?,
             }
             if self.taken(file.try_lock())? {
+                for folder in ["identity", "config", "data"] {
+                    files::sweep(&self.root.join(folder), files::DRAFT);
+                }
                 return Ok(Lock(file));
             }
             thread::sleep(Duration::from_millis(2));

@@ -25,8 +25,27 @@ impl Db<'_> {
 
     /// Empty for a file that was not there; none if no copy is kept.
     pub fn content(&self, snapshot: &Snapshot) -> Result<Option<Vec<u8>>> {
+        if snapshot.size == 0 { Ok(Some(Vec::new())) } else { self.blob(&snapshot.hash) }
+    }
+
+    /// SQLite has no checksums, and a flipped bit must not reach the owner's file through an undo.
+    fn blob(&self, name: &str) -> Result<Option<Vec<u8>>> {
         let sql = "SELECT bytes FROM parts JOIN chunks ON hash = chunk WHERE blob = ? ORDER BY number";
-        let bytes = self.all::<Vec<u8>, Vec<_>>(sql, [&snapshot.hash], |row| row.get(0))?.concat();
-        Ok((bytes.len() as u64 == snapshot.size).then_some(bytes))
+        let bytes = self.all::<Vec<u8>, Vec<_>>(sql, [name], |row| row.get(0))?.concat();
+        Ok((hash(&bytes) == name).then_some(bytes))
+    }
+
+    /// Or `keep` would take them for kept, and never store them again.
+    pub(super) fn forget_broken_contents(&self) -> Result<()> {
+        for name in self.all::<String, Vec<_>>("SELECT hash FROM blobs", [], |row| row.get(0))? {
+            if self.blob(&name)?.is_none() {
+                self.run("DELETE FROM blobs WHERE hash = ?", [name])?;
+            }
+        }
+        self.forget_loose_chunks()
+    }
+
+    pub(super) fn forget_loose_chunks(&self) -> Result<()> {
+        self.run("DELETE FROM chunks WHERE NOT EXISTS (SELECT 1 FROM parts WHERE chunk = hash)", []).map(drop)
     }
 }

@@ -6,12 +6,14 @@ mod blobs;
 mod conversations;
 mod desk;
 mod events;
+mod file;
 mod fleet;
 mod outbox;
 mod past;
 mod people;
 mod retention;
 mod runs;
+mod salvage;
 mod sessions;
 mod shadow;
 mod taint;
@@ -20,23 +22,23 @@ mod usage;
 mod voice;
 
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::Context;
 use parking_lot::Mutex;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef};
-use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql, TransactionBehavior};
-use rusqlite_migration::{M, Migrations};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row, ToSql, TransactionBehavior};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use agendas::{Attempt, Cursor, Finished, Job, Pace, Record};
 pub use approvals::{Asked, IN_WORDS, Question, Ruling};
 pub use events::Queued;
+pub use file::verify;
 pub use fleet::OpenTask;
 pub use outbox::Draft;
 pub use people::User;
 pub use runs::{Round, Run};
+pub use salvage::{Salvaged, salvage};
 pub use sessions::Session;
 pub use traces::{Dep, JobRef, Role, Trace, Written};
 pub use usage::Spent;
@@ -44,22 +46,23 @@ pub use usage::Spent;
 use crate::protocol::Time;
 
 pub const FILE: &str = "data/mantisclaw.db";
-const MIGRATIONS: &[M<'_>] = &[
-    M::up(include_str!("migrations/1.sql")),
-    M::up(include_str!("migrations/2-channels.sql")),
-    M::up(include_str!("migrations/3-team.sql")),
-    M::up(include_str!("migrations/4-fleet.sql")),
-    M::up(include_str!("migrations/5-remote.sql")),
-    M::up(include_str!("migrations/6-people.sql")),
-];
 
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("the journal cannot be used: {0}")]
-pub struct Error(String);
+pub enum Error {
+    #[error("the journal cannot be used: {0}")]
+    Unusable(String),
+    #[error(
+        "the journal is damaged ({0}). Stop the daemon, and run `mantisclaw repair`: it keeps all that can be read"
+    )]
+    Damaged(String),
+}
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
-        Self(error.to_string())
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Self::Damaged(error.to_string()),
+            _ => Self::Unusable(error.to_string()),
+        }
     }
 }
 
@@ -72,25 +75,7 @@ pub struct Journal {
 
 impl Journal {
     pub fn open(path: &Path) -> anyhow::Result<Self> {
-        // A command and a daemon that start together must not both set up or migrate the journal.
-        let _turn =
-            path.parent().and_then(|folder| std::fs::File::open(folder).ok()).filter(|folder| folder.lock().is_ok());
-        let open = || -> anyhow::Result<Connection> {
-            let mut connection = Connection::open(path)?;
-            connection.busy_timeout(Duration::from_secs(5))?;
-            connection.set_prepared_statement_cache_capacity(96);
-            connection.execute_batch(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;
-                 PRAGMA journal_size_limit = 8000000;",
-            )?;
-            let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-            anyhow::ensure!(version as usize <= MIGRATIONS.len(), "a newer MantisClaw wrote it; upgrade to use it");
-            if (version as usize) < MIGRATIONS.len() {
-                Migrations::from_slice(MIGRATIONS).to_latest(&mut connection)?;
-            }
-            Ok(connection)
-        };
-        let connection = open().with_context(|| format!("cannot open the journal {}", path.display()))?;
+        let connection = file::open(path).with_context(|| format!("cannot open {}", path.display()))?;
         Ok(Self { connection: Mutex::new(connection), trouble: Mutex::default() })
     }
 

@@ -44,7 +44,7 @@ impl Db<'_> {
     /// Drops the oldest contents that no trace needs until the rest fits.
     fn shrink_to(&self, bytes: u64) -> Result<()> {
         loop {
-            self.run("DELETE FROM chunks WHERE NOT EXISTS (SELECT 1 FROM parts WHERE chunk = hash)", [])?;
+            self.forget_loose_chunks()?;
             let size = self.first("SELECT ifnull(sum(length(bytes)), 0) FROM chunks", [], |row| count(row, 0))?;
             let oldest_tenth = "DELETE FROM blobs WHERE hash IN (
                 SELECT hash FROM blobs WHERE hash NOT IN (SELECT hash FROM traces UNION ALL SELECT hash FROM shadow)

@@ -15,7 +15,7 @@ use tantivy::{IndexSettings, IndexWriter, Term};
 use super::schema::{self, Source};
 use super::snapshot::Snapshot;
 use super::words::Analyser;
-use crate::home::files::Stamp;
+use crate::home::files::{Stamp, sweep};
 
 const WRITER_BYTES: usize = 30_000_000;
 
@@ -131,6 +131,8 @@ impl Turn<'_> {
 
     /// Drops the sources that are `gone`, and puts each of `sources` in the place of its old self.
     pub fn write(&self, gone: &[String], sources: impl Iterator<Item = Result<Source>>) -> Result<Arc<Snapshot>> {
+        // tantivy's own name for the next version of its list of files.
+        sweep(&self.index.folder, ".tmp");
         let write = || {
             // One thread, so that a source's passages stay next to each other.
             let options = IndexWriterOptions::builder().num_worker_threads(1).num_merge_threads(1);
