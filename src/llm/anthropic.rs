@@ -140,7 +140,7 @@ impl Wire for Anthropic {
         while let Some(line) = body.line().await? {
             match line.split_once(':') {
                 Some(("data", event)) if draft.add(&self.server.parse(event)?, on_text) => return Ok(draft.answer()),
-                Some(("" | "data" | "event" | "id" | "retry", _)) => {}
+                Some(("data" | "event" | "id" | "retry", _)) => {}
                 _ => return Err(self.server.malformed(&line)),
             }
         }

@@ -11,7 +11,7 @@ mod keys;
 mod model;
 mod ollama;
 mod openai;
-mod repair;
+pub mod repair;
 mod route;
 mod schema;
 mod server;

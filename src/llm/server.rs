@@ -6,7 +6,7 @@ use std::time::Duration;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, Response, StatusCode};
 use serde_json::{Map, Value, json};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use url::Url;
 
 use crate::home::settings::Llm;
@@ -136,7 +136,7 @@ impl Server {
             };
             self.fault(&format!("did not answer ({}). {advice}", net::describe(error)))
         })?;
-        Ok(Body { server: self, response, key, silence, buffer: Vec::new(), start: 0 })
+        Ok(Body { server: self, response, key, silence, heard: Instant::now(), buffer: Vec::new(), start: 0 })
     }
 
     /// One JSON object of a reply, unless it is junk or reports an error.
@@ -194,12 +194,20 @@ pub fn overlay(body: &mut Value, extra: &Map<String, Value>) {
     }
 }
 
+/// Blank lines as DeepSeek sends them, comments as OpenRouter does, and Anthropic's pings.
+fn is_keep_alive(line: &str) -> bool {
+    let is = |wanted: &str| line.chars().filter(|c| *c != ' ').eq(wanted.chars());
+    line.is_empty() || line.starts_with(':') || is("event:ping") || is(r#"data:{"type":"ping"}"#)
+}
+
 /// A response, read as it arrives.
 pub struct Body<'a> {
     server: &'a Server,
     response: Response,
     key: Option<String>,
     silence: Duration,
+    /// When it last said something. What only keeps the connection open does not count.
+    heard: Instant,
     buffer: Vec<u8>,
     /// Where the unread part of `buffer` begins.
     start: usize,
@@ -237,7 +245,8 @@ impl Body<'_> {
     /// Reads more; false at the end.
     async fn fill(&mut self) -> Result<bool, ModelError> {
         let server = self.server;
-        let chunk = timeout(self.silence, self.response.chunk()).await.map_err(|_| server.silent(self.silence))?;
+        let chunk = timeout(self.silence.saturating_sub(self.heard.elapsed()), self.response.chunk());
+        let chunk = chunk.await.map_err(|_| server.silent(self.silence))?;
         let chunk = chunk.map_err(|error| server.fault(&format!("broke off its reply ({})", net::describe(error))))?;
         let Some(chunk) = chunk else { return Ok(false) };
         if self.buffer.len() + chunk.len() > net::BODY_LIMIT {
@@ -252,20 +261,23 @@ impl Body<'_> {
         text::decode(&self.buffer[start..end]).0.trim().to_owned()
     }
 
-    /// The next line that is not blank.
+    /// The next line that says something.
     pub async fn line(&mut self) -> Result<Option<String>, ModelError> {
         let mut searched = self.start;
         loop {
             if let Some(at) = self.buffer[searched..].iter().position(|&byte| byte == b'\n') {
                 searched += at + 1;
                 match self.take(searched) {
-                    line if line.is_empty() => continue,
-                    line => return Ok(Some(line)),
+                    line if is_keep_alive(&line) => continue,
+                    line => {
+                        self.heard = Instant::now();
+                        return Ok(Some(line));
+                    }
                 }
             }
             searched = self.buffer.len();
             if !self.fill().await? {
-                return Ok(Some(self.take(searched)).filter(|line| !line.is_empty()));
+                return Ok(Some(self.take(searched)).filter(|line| !is_keep_alive(line)));
             }
         }
     }

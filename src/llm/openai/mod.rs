@@ -65,7 +65,7 @@ impl Wire for OpenAi {
                     draft.finished = draft.begun;
                     break;
                 }
-                Some(("" | "event" | "id" | "retry", _) | ("data", "")) => {}
+                Some(("event" | "id" | "retry", _) | ("data", "")) => {}
                 Some(("data", chunk)) => draft.add(&self.server.parse(chunk)?, on_text),
                 Some(("error", error)) => draft.add(&self.server.parse(&format!("{{\"error\":{error}}}"))?, on_text),
                 // Not a stream after all: some servers answer with one JSON body whatever was asked.
