@@ -1,5 +1,7 @@
 //! A step that was cut off by a crash is checked, never blindly repeated.
 
+use aho_corasick::AhoCorasick;
+
 use super::{Call, Halt, Output};
 use crate::protocol::effect::{Change, Effect, How};
 use crate::protocol::run::Step;
@@ -40,6 +42,15 @@ fn happened(cx: &Call<'_>, change: &Change) -> Option<bool> {
     if now.hash == change.after.hash || change.how == How::Append && content.extends(&change.after).ok()? {
         return Some(true);
     }
-    // An append that was cut off after making the file leaves it empty.
-    (now.hash == change.before.hash || !change.before.exists() && now.size == 0).then_some(false)
+    if now.hash == change.before.hash {
+        return Some(false);
+    }
+    if change.how != How::Append || change.before.exists() && !content.extends(&change.before).ok()? {
+        return None;
+    }
+    // Others have added to the file since. Unless some of that could be this step's text, it did not happen.
+    let added = cx.kept(&change.after).ok()??.split_off(change.before.size as usize);
+    let since = content.whole()?.get(change.before.size as usize..)?;
+    let torn = !since.is_empty() && added.starts_with(since);
+    (!torn && AhoCorasick::new([added]).ok()?.find(since).is_none()).then_some(false)
 }

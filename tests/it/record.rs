@@ -161,6 +161,8 @@ async fn a_step_that_was_cut_off_is_checked_and_never_blindly_repeated() {
         ("before the append", add(), "due\n", "due\npaid\n", "done"),
         ("after the append", add(), "due\npaid\n", "due\npaid\n", "done"),
         ("after it, and the owner went on", add(), "due\npaid\nmine\n", "due\npaid\nmine\n", "done"),
+        ("before it, and another run added", add(), "due\nother\n", "due\nother\npaid\n", "done"),
+        ("either side of another's", add(), "due\nother\npaid\n", "due\nother\npaid\n", "blocked"),
         ("within the append", add(), "due\npa", "due\npa", "blocked"),
         ("before the edit", change(), "due\n", "due, paid\n", "done"),
         ("after the edit", change(), "due, paid\n", "due, paid\n", "done"),

@@ -102,6 +102,8 @@ impl<'a> Advance<'a> {
         let (path, created) = (&change.path, !change.before.exists());
         let old = self.get(path)?;
         let snapshot = match &old {
+            // No run is ever shown what others did to it, so that would only pile up.
+            Some(old) if old.role == Role::Output && !was_read && !self.interest.watches(path) => change.after.clone(),
             Some(old) => self.patch(&old.snapshot, change)?,
             // Someone else's file that the agenda has yet to be shown.
             None if !created && (self.interest.watches(path) || mode == Mode::Undo) => return Ok(()),
