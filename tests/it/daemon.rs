@@ -2,33 +2,13 @@
 #![cfg(unix)]
 
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 
 use tokio::process::{Child, Command};
 
+pub use crate::rig::program::{cli, daemon, program};
 use crate::rig::*;
 
 const TASK: &str = "## Errands\n- [ ] Write it\n";
-
-pub fn program(home: &Path, words: &[&str]) -> Command {
-    let mut command = Command::new(PROGRAM);
-    command.env_clear().arg("--home").arg(home).args(words).stdin(Stdio::null()).kill_on_drop(true);
-    command
-}
-
-/// Its exit status, its JSON and its complaint.
-pub async fn cli(home: &Path, words: &[&str]) -> (i32, Value, String) {
-    let output = program(home, words).arg("--json").output().await.unwrap();
-    let data = serde_json::from_slice(&output.stdout).unwrap_or_default();
-    (output.status.code().unwrap(), data, String::from_utf8_lossy(&output.stderr).into())
-}
-
-pub async fn daemon(home: &Path, port: u16) -> Child {
-    let mut command = program(home, &["run", "--port", &port.to_string()]);
-    let child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-    until("the daemon", async || cli(home, &["status"]).await.1["running"] == true).await;
-    child
-}
 
 pub async fn interrupt(mut child: Child) {
     let line = format!("kill -INT {}", child.id().unwrap());

@@ -4,6 +4,7 @@ mod chat;
 mod clock;
 mod code;
 mod computer;
+mod cookbook;
 mod daemon;
 mod dashboard;
 #[cfg(feature = "embedded")]
@@ -17,6 +18,7 @@ mod mcp;
 mod meaning;
 mod memory;
 mod models;
+mod ordeals;
 mod people;
 mod plugins;
 mod record;

@@ -2,6 +2,7 @@
 
 pub mod http;
 mod model;
+pub mod program;
 mod site;
 mod story;
 

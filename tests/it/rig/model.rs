@@ -106,6 +106,10 @@ impl Model {
         self.asked.lock().clone()
     }
 
+    pub fn forget(&self) {
+        self.asked.lock().clear();
+    }
+
     /// The first request of each run that has no history.
     pub fn starts(&self) -> Vec<Asked> {
         self.asked.lock().iter().filter(|asked| asked.has_tools() && asked.round() == 0).cloned().collect()
