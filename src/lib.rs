@@ -22,6 +22,7 @@ pub mod registry;
 pub mod runtime;
 pub mod server;
 pub mod skills;
+pub mod team;
 pub mod tools;
 pub mod voice;
 pub mod world;

@@ -22,6 +22,7 @@ export async function dispatch(command) {
  */
 function report({ kind, data }) {
   if (kind === "transcript") return `/?chat=${data.id}`;
+  if (kind === "flow") return `/flow?id=${data.run}`;
   if (kind === "ran") return `/run?id=${data.id}`;
   if (kind === "answered" && !["done", "quiet"].includes(data.outcome)) throw new Error(data.summary);
   const unwell = kind === "checkups" && data[0]?.checkup?.failed[0];
@@ -65,5 +66,8 @@ document.addEventListener("submit", (event) => {
   const form = around(event, "form[data-command]");
   if (!(form instanceof HTMLFormElement)) return;
   event.preventDefault();
-  act(form, Object.fromEntries(new FormData(form)));
+  const fields = [...new FormData(form)];
+  // Fields called `set.NAME` make up the list `set`. One that is left empty keeps its default.
+  const set = fields.filter(([name, value]) => name.startsWith("set.") && value).map(([name, value]) => [name.slice(4), value]);
+  act(form, { ...Object.fromEntries(fields), ...(set.length > 0 && { set }) });
 });

@@ -1,6 +1,7 @@
-/** The identity editor: line numbers, saving, and care for what is not saved yet. */
+/** The editor of identity files and workflows: line numbers, checking, saving, and care for what is not saved yet. */
 
-import { around, byId, fragment, toast } from "./dom.js";
+import { around, byId, fragment, merged, toast } from "./dom.js";
+import { morph } from "./morph.js";
 import { go } from "./navigate.js";
 import { refresh } from "./regions.js";
 
@@ -43,7 +44,7 @@ async function save(over) {
   if (!form || form.ariaDisabled) return;
   form.ariaDisabled = "true";
   try {
-    const verdict = await fragment("/panel/save", { file: form.dataset.file, text, version: over ?? form.dataset.version });
+    const verdict = await fragment(form.dataset.save ?? "/panel/save", { file: form.dataset.file, text, version: over ?? form.dataset.version });
     const version = verdict.firstElementChild?.getAttribute("data-saved");
     if (version && form.isConnected) [form.dataset.version, saved] = [version, text];
     form.querySelector("#verdict")?.replaceChildren(verdict);
@@ -56,13 +57,32 @@ async function save(over) {
   }
 }
 
+const validate = merged(async () => {
+  const form = editor();
+  if (!form?.dataset.validate) return;
+  const checked = await fragment(form.dataset.validate, { file: form.dataset.file, text: source()?.value }).catch(toast);
+  const [old, fresh] = [form.querySelector("#outline"), checked?.getElementById("outline")];
+  if (!old || !fresh) return;
+  // Half a line is seldom a graph, so the last one stays in view meanwhile.
+  const last = fresh.querySelector("#diagram") ? null : old.querySelector("#diagram");
+  last?.classList.add("outdated");
+  if (last) fresh.prepend(last.cloneNode(true));
+  morph(old, fresh);
+}, 200);
+
 document.addEventListener("arrived", () => {
   saved = source()?.defaultValue ?? "";
   redraw();
   selectLine(location.hash);
 });
 
-document.addEventListener("input", (event) => event.target === source() && redraw());
+document.addEventListener("input", (event) => {
+  if (event.target !== source()) return;
+  redraw();
+  // What the last save said is about another text now, and the check has taken its place.
+  if (editor()?.dataset.validate) editor()?.querySelector("#verdict")?.replaceChildren();
+  validate();
+});
 document.addEventListener("scroll", (event) => event.target === source() && redraw(), true);
 
 document.addEventListener("submit", (event) => {
@@ -82,7 +102,7 @@ document.addEventListener(
   "click",
   (event) => {
     const [link, overwrite] = [around(event, "a[href*='#L']"), around(event, "[data-overwrite]")];
-    if (link instanceof HTMLAnchorElement && link.search === `?file=${editor()?.dataset.file}`) {
+    if (link instanceof HTMLAnchorElement && new URLSearchParams(link.search).get("file") === editor()?.dataset.file) {
       event.preventDefault();
       selectLine(link.hash);
     }

@@ -202,6 +202,7 @@ impl Agent {
             }
         }
         problems.extend(self.skill_problems(&present)?);
+        problems.extend(self.workflow_problems(&present)?);
         problems.extend(crate::body::Body::new(self.registry().live.home()).problems());
         problems.extend(self.stored_persona().err());
         if try_model {

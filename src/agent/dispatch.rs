@@ -103,6 +103,7 @@ impl Agent {
             Command::User(command) => self.user(actor, command).await,
             Command::Key(command) => self.key(actor, command),
             Command::Audit(query) => self.audit(query).await,
+            Command::Workflow(command) => self.workflow(actor, command).await,
             Command::Memory(command) => self.memory(command).await,
             Command::Grants => Ok(Response::Grants(journal.read(|db| db.grants())?)),
             Command::Revoke { id } if journal.write(|db| db.revoke(id))? => {
@@ -180,7 +181,7 @@ impl Agent {
         let why = self.why(id)?;
         self.registry().journal.write(|db| {
             let idle =
-                !why.run.outcome.is_open() && why.run.tokens == 0 && !effects(&db.steps(id)?).any(Effect::is_real);
+                !why.run.outcome.is_open() && why.run.tokens == 0 && !effects(&db.all_steps(id)?).any(Effect::is_real);
             if idle { db.forget_run(id) } else { Ok(()) }
         })?;
         Ok(Response::Answered(why))

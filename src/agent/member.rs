@@ -9,14 +9,19 @@ use crate::journal::{Journal, Spent};
 use crate::protocol::dispatcher::Actor;
 use crate::protocol::event::Event;
 use crate::protocol::fleet::{Fleet, Vitals};
-use crate::protocol::run::{Cause, Order, Outcome, Wait};
-use crate::protocol::team::{Assignment, Report};
+use crate::protocol::run::{Cause, Order, Outcome, Terms, Wait};
+use crate::protocol::team::{Assignment, Peers, Report};
 use crate::protocol::view::{Failure, Response};
 use crate::protocol::{RunId, Time, aams};
+use crate::registry::DEEPEST;
 
 impl Agent {
     pub fn set_fleet(&self, fleet: Weak<dyn Fleet>) {
         *self.fleet.lock() = Some(fleet);
+    }
+
+    pub fn set_peers(&self, peers: Arc<dyn Peers>) {
+        *self.registry().team.peers.write() = Some(peers);
     }
 
     pub fn fleet(&self) -> Result<Arc<dyn Fleet>, Failure> {
@@ -89,30 +94,34 @@ impl Agent {
 
     /// Starts the run unless its key has one, and answers at once with how that stands.
     pub(super) fn assign(&self, actor: &Actor, assignment: Assignment) -> Answer {
-        let Assignment { key, task, level, tainted, rehearsal, .. } = assignment;
-        if key.is_empty() || task.trim().is_empty() {
-            return Err(Failure::wrong_call("an assignment needs a key and a task"));
+        let Assignment { key, from, task, level, tokens, operator, tainted, rehearsal, depth, verdicts } = assignment;
+        if key.is_empty() || task.trim().is_empty() || depth > DEEPEST {
+            return Err(Failure::wrong_call(format!("an assignment needs a key and a task, {DEEPEST} deep at most")));
         }
-        let _sole = self.assigning.lock();
-        if let Some(run) = self.journal().read(|db| db.run_with_key(&key))? {
-            return self.standing(run);
-        }
-        let own = self.present().config.settings.security.permission_level;
+        let present = self.present();
+        let own = &present.config.settings;
         let order = Order {
             agenda: self.usable(None)?.name.clone(),
-            cause: Cause::Owner,
-            key: Some(key),
+            cause: if depth == 0 { Cause::Owner } else { Cause::Assigned { from } },
+            ticket: Some(Assignment::ticket(&key)),
             task,
-            level: level.filter(|level| *level < own),
+            level: level.filter(|level| *level < own.security.permission_level),
+            tokens: tokens.filter(|tokens| *tokens < own.budget.tokens_per_run),
+            operator: operator.or(Order::by(actor).operator),
             tainted,
             rehearsal,
-            ..Order::by(actor)
+            depth,
+            terms: Terms { verdicts, ..Terms::default() },
+            ..Order::default()
         };
-        self.standing(self.runtime.launch(order, false).map_err(Failure::new)?)
+        // What another agent hands over is background work, and a person waits for the rest.
+        let started = if depth == 0 { self.runtime.launch(order, false) } else { self.runtime.detach(order) };
+        self.standing(started.map_err(Failure::new)?)
     }
 
     pub(super) async fn withdraw(&self, key: &str) -> Answer {
-        let Some(run) = self.journal().read(|db| db.run_with_key(key))? else {
+        let Some(run) = self.journal().read(|db| db.run_with_ticket(&Assignment::ticket(key)))?.map(|run| run.id)
+        else {
             return Ok(Response::Done { message: "Nothing was assigned under that key.".into() });
         };
         self.runtime.cancel(run).await?;
@@ -126,7 +135,7 @@ impl Agent {
             run,
             outcome: why.run.outcome,
             answer: why.run.summary,
-            verdict: None,
+            verdict: self.find_run(run)?.verdict,
             tokens: receipt.tokens,
             cost: receipt.cost,
             tainted: self.journal().read(|db| db.is_tainted(run))?,

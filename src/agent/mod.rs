@@ -15,6 +15,7 @@ mod repair;
 mod skills;
 mod voice;
 mod webhook;
+mod workflows;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
@@ -36,7 +37,7 @@ use crate::protocol::event::{Bus, Event};
 use crate::protocol::fleet::Fleet;
 use crate::protocol::view::Health;
 use crate::protocol::{Clock, Env};
-use crate::registry::{Kept, Live, Present, Registry, Toolbox};
+use crate::registry::{Kept, Live, Present, Registry, Team, Toolbox};
 use crate::runtime::{Host, Runtime};
 use crate::voice::Speech;
 use crate::world::child::Supervisor;
@@ -68,7 +69,6 @@ pub struct Agent {
     /// It was opened by a hub, whose process this is.
     is_guest: bool,
     fleet: Mutex<Option<Weak<dyn Fleet>>>,
-    assigning: Mutex<()>,
 }
 
 /// What the agents of one process share. None of it is started before its first use.
@@ -82,7 +82,7 @@ struct Commons {
 
 /// Makes what the home lacks, and returns what it made.
 pub fn init(home: &Home) -> anyhow::Result<Vec<String>> {
-    home.init(&crate::skills::SHIPPED)
+    home.init(&[&crate::skills::SHIPPED[..], &[crate::team::SHIPPED]].concat())
 }
 
 /// Waits for whoever acts in this home to finish.
@@ -128,21 +128,24 @@ impl Agent {
         });
         let speech = Speech::new(home.clone(), commons.speaker.clone(), events.clone());
         let make_model = model::factory(&home, journal.clone(), clock.clone(), events.clone(), commons.engine.clone());
+        // A guest has its host's tools.
+        let tools = if is_guest { tools } else { crate::team::equip(tools) };
         let live = Live::new(home, config, tools.names(), make_model, logs);
-        let runtime =
-            Runtime::new(Registry { tools, live, journal, memory, clock, events, program, kept: Kept::default() });
+        let runtime = Runtime::new(Registry {
+            tools,
+            live,
+            journal,
+            memory,
+            clock,
+            events,
+            program,
+            kept: Kept::default(),
+            team: Team::default(),
+        });
         if acts {
             runtime.close_session().await;
         }
-        Ok(Arc::new(Self {
-            runtime,
-            access,
-            speech,
-            commons,
-            is_guest,
-            fleet: Mutex::default(),
-            assigning: Mutex::default(),
-        }))
+        Ok(Arc::new(Self { runtime, access, speech, commons, is_guest, fleet: Mutex::default() }))
     }
 
     fn registry(&self) -> &Registry {

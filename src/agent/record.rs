@@ -9,9 +9,9 @@ use crate::journal::{self, Run};
 use crate::protocol::RunId;
 use crate::protocol::chat::Usage;
 use crate::protocol::effect::{Change, Effect, How, Snapshot, net_changes};
-use crate::protocol::run::{Brief, Step, StepState, effects};
+use crate::protocol::run::{Brief, Cause, Step, StepState, effects};
 use crate::protocol::text::{decode, preview, shorten};
-use crate::protocol::view::{Diff, Failure, Feed, Receipt, Response, RunView, StepView, TickView, Why};
+use crate::protocol::view::{Child, Diff, Failure, Feed, Receipt, Response, RunView, StepView, TickView, Why};
 
 /// The most of one result or diff that a view holds, in tokens.
 const SHOWN: usize = 20_000;
@@ -21,6 +21,7 @@ const RUNS_OF_A_TICK: usize = 5;
 fn view(run: &Run, steps: &[Step], cost: Option<f64>, in_full: bool) -> RunView {
     RunView {
         id: run.id,
+        parent: run.order.parent.map(|parent| parent.run),
         agenda: run.order.agenda.clone(),
         outcome: run.outcome,
         summary: if in_full { run.summary.clone() } else { shorten(&run.summary, 500, |_| "…".into()).into() },
@@ -35,6 +36,17 @@ fn view(run: &Run, steps: &[Step], cost: Option<f64>, in_full: bool) -> RunView 
         started: run.started,
         ended: run.ended,
     }
+}
+
+fn child(run: &Run) -> Child {
+    let task = preview(&run.order.task, 80);
+    let title = match &run.order.cause {
+        Cause::Step { name, .. } => name.clone(),
+        Cause::Workflow(launch) => format!("workflow {}", launch.name),
+        Cause::Handed { to } => format!("@{to} {task}"),
+        _ => task,
+    };
+    Child { id: run.id, title, outcome: run.outcome, tokens: run.tokens }
 }
 
 fn receipt(run: &Run, brief: Option<&Brief>, steps: &[Step], (usage, cost): (Usage, Option<f64>)) -> Receipt {
@@ -90,7 +102,7 @@ impl Agent {
     }
 
     pub(super) fn run_view(&self, run: &Run) -> Result<RunView, Failure> {
-        let (steps, spent) = self.registry().journal.read(|db| Ok((db.steps(run.id)?, db.spent_in(run.id)?)))?;
+        let (steps, spent) = self.registry().journal.read(|db| Ok((db.all_steps(run.id)?, db.spent_in(run.id)?)))?;
         Ok(view(run, &steps, spent.cost(), false))
     }
 
@@ -111,12 +123,12 @@ impl Agent {
         if agenda == Some(None) {
             return Ok(Response::Runs(Vec::new()));
         }
-        let runs = journal.read(|db| db.latest_runs(agenda.flatten(), limit))?;
+        let runs = journal.read(|db| db.list_runs(agenda.flatten(), true, limit))?;
         Ok(Response::Runs(runs.iter().map(|run| self.run_view(run)).collect::<Result<_, _>>()?))
     }
 
     pub(super) fn steps_and_receipt(&self, run: &Run) -> Result<(Vec<StepView>, Receipt), Failure> {
-        let (steps, brief) = self.registry().journal.read(|db| Ok((db.steps(run.id)?, db.brief(run.id)?)))?;
+        let (steps, brief) = self.registry().journal.read(|db| Ok((db.all_steps(run.id)?, db.brief(run.id)?)))?;
         let over = steps.iter().filter(|step| step.state != StepState::Started);
         Ok((
             over.map(|step| StepView::of(step, Some(GLIMPSE))).collect(),
@@ -139,7 +151,7 @@ impl Agent {
 
     pub(super) fn why(&self, id: RunId) -> Result<Box<Why>, Failure> {
         let (run, present) = (self.find_run(id)?, self.present());
-        let (steps, brief) = self.registry().journal.read(|db| Ok((db.steps(id)?, db.brief(id)?)))?;
+        let (steps, brief) = self.registry().journal.read(|db| Ok((db.all_steps(id)?, db.brief(id)?)))?;
         let changes = net_changes(effects(&steps));
         let diff = |change: &Change| {
             let diff = present.redactor.text(&self.diff(change)?).into_owned();
@@ -151,6 +163,8 @@ impl Agent {
         Ok(Box::new(Why {
             run: view(&run, &steps, bill.1, true),
             pictures: pictures(&steps),
+            workflow: if let Cause::Workflow(launch) = &run.order.cause { Some(launch.name.clone()) } else { None },
+            children: self.registry().journal.read(|db| db.children(id))?.iter().map(child).collect(),
             rehearsal: run.order.rehearsal,
             cause: run.order.why(present.config.zone),
             task: present.redactor.text(&run.order.task).into(),

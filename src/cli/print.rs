@@ -12,6 +12,7 @@ use crate::protocol::desk::Request;
 use crate::protocol::models::money;
 use crate::protocol::text::preview;
 use crate::protocol::view::{AgendaView, Receipt, Response, RunView, SoulView, Status, StepView, Why};
+use crate::protocol::workflow::Flow;
 use crate::protocol::{Problem, Time};
 
 /// Without control characters, so that text from a file or a model cannot drive the terminal.
@@ -134,6 +135,18 @@ pub fn words(response: &Response) -> String {
                 .map(|model| [model.name.clone(), model.backend.clone(), if model.in_use { "yes" } else { "" }.into()]);
             table("No models.", ["MODEL", "BACKEND", "IN USE"], rows) + &lines(&list.problems)
         }
+        Response::Workflows(list) => {
+            let rows = list.iter().map(|it| {
+                let status = if it.problem.is_some() { "on hold".into() } else { it.status.to_string() };
+                [it.name.clone(), status, it.steps.to_string(), it.inputs.join(", "), preview(&it.description, 80)]
+            });
+            let head = ["WORKFLOW", "STATUS", "STEPS", "INPUTS", "DOES"];
+            table("No workflows; write one in WORKING/TOOLS/workflows/.", head, rows)
+                + &lines(list.iter().filter_map(|it| it.problem.as_ref()))
+        }
+        Response::Flowed(run) | Response::Flow(run) => flow(run),
+        Response::Sheet(sheet) => sheet.text.clone(),
+        Response::Saved(saving) => lines([serde_json::json!(saving)]),
         Response::Done { message } => lines([message]),
     }
 }
@@ -165,6 +178,20 @@ fn status(status: &Status) -> String {
     )
 }
 
+fn flow(flow: &Flow) -> String {
+    let rows = flow.steps.iter().map(|step| {
+        let status = step.verdict.as_ref().map_or(step.status.to_string(), |it| format!("{}, {it}", step.status));
+        let runs: Vec<_> = step.runs.iter().map(ToString::to_string).collect();
+        let gist = preview(step.note.as_ref().unwrap_or(&step.output), 70);
+        [step.name.clone(), status, runs.join(" "), step.tokens.to_string(), gist]
+    });
+    let kind = if flow.rehearsal { "Rehearsal (nothing was changed or sent): run" } else { "Run" };
+    let cost = flow.cost.map(|cost| format!(", {}", money(Some(cost)))).unwrap_or_default();
+    let head = format!("{kind} {} of {}: {} ({} tokens{cost})", flow.run, flow.workflow, flow.outcome, flow.tokens);
+    let steps = table("", ["STEP", "STATUS", "RUNS", "TOKENS", "OUTPUT"], rows);
+    format!("{head}\n\n{steps}\n{}\n", flow.reason.as_ref().unwrap_or(&flow.output).trim_end())
+}
+
 fn labelled<'a>(lists: impl IntoIterator<Item = (&'a str, &'a Vec<String>)>, separator: &str) -> String {
     lines(
         lists
@@ -185,7 +212,7 @@ fn runs(empty: &str, list: &[RunView]) -> String {
         [
             run.id.to_string(),
             local(run.started),
-            preview(&run.agenda, 30),
+            run.parent.map_or_else(|| preview(&run.agenda, 30), |parent| format!("for run {parent}")),
             run.outcome.to_string(),
             run.tokens.to_string(),
             if run.tokens == 0 { String::new() } else { money(run.cost) },
@@ -247,5 +274,12 @@ fn why(why: &Why) -> String {
         .all(|list| list.is_empty())
         .then_some("Nothing was changed, sent or scheduled.");
     let receipt = format!("{}{}{}\n", labelled(lists, "; "), lines(nothing), spending(*tokens, usage, *cost));
-    [head, cause, steps, diffs, receipt].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+    let children = why.children.iter();
+    let children =
+        lines(children.map(|it| format!("  run {}, {}, {} tokens: {}", it.id, it.outcome, it.tokens, it.title)));
+    [head, cause, children, steps, diffs, receipt]
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n")
 }

@@ -42,6 +42,7 @@ pub const KEYS: &[(&str, Setter)] = &[
     key!(llm.temperature, |v| optional(v, values::temperature)),
     key!(llm.timeout, |v| at_least(v, 10)),
     key!(llm.context_window, |v| optional(v, |v| number(v, 256..=MOST_PER_CALL))),
+    key!(llm.parallel, |v| optional(v, |v| number(v, 1..=32))),
     key!(llm.extra_headers, values::headers),
     key!(llm.extra_body, values::mapping),
     key!(llm.region, |v| optional(v, values::text)),

@@ -5,7 +5,7 @@ pub mod files;
 mod hub;
 pub mod identity;
 mod keys;
-mod layer;
+pub mod layer;
 mod lock;
 pub mod mcp;
 pub mod plugins;

@@ -257,6 +257,7 @@ pub struct Llm {
     /// How long the model may stay silent.
     pub timeout: Duration,
     pub context_window: Option<usize>,
+    pub parallel: Option<usize>,
     pub extra_headers: BTreeMap<String, String>,
     pub extra_body: Map<String, Value>,
     /// Bedrock's.
@@ -279,6 +280,7 @@ impl Default for Llm {
             temperature: None,
             timeout: Duration::from_secs(600),
             context_window: None,
+            parallel: None,
             extra_headers: BTreeMap::new(),
             extra_body: Map::new(),
             region: None,

@@ -80,6 +80,11 @@ impl Backend {
 }
 
 impl Llm {
+    /// How many of a run's children may ask it at once. A model on one's own machine only gets slower for more.
+    pub fn width(&self) -> usize {
+        self.parallel.unwrap_or(if self.backend.is_cloud() || self.backend == Backend::Compatible { 4 } else { 1 })
+    }
+
     /// This block, then its fallbacks.
     pub fn chain(&self) -> impl Iterator<Item = &Self> + Clone {
         std::iter::once(self).chain(&self.fallback)

@@ -52,6 +52,7 @@ pub struct Agenda {
     pub allow: Vec<String>,
     pub paths: Vec<Grant>,
     pub skill: Option<SkillCall>,
+    pub workflow: Option<SkillCall>,
     pub message: Option<String>,
     /// Contact ids; an empty list is the owner.
     pub notify: Option<Vec<String>>,
@@ -85,10 +86,14 @@ impl Agenda {
         self.on.is_some() || matches!(self.schedule, Some(Schedule::Cron(_) | Schedule::Every(_)))
     }
 
-    /// Whether it has an instruction, a task, a skill or a message. A checklist's ticked boxes do not count.
+    /// Whether it has an instruction, a task, a skill, a workflow or a message. A checklist's ticked boxes do not count.
     pub fn has_work(&self) -> bool {
         let tasks = self.tasks.iter().any(|task| !task.done || !self.recurs());
-        !self.instruction.is_empty() || tasks || self.skill.is_some() || self.message.is_some()
+        !self.instruction.is_empty()
+            || tasks
+            || self.skill.is_some()
+            || self.workflow.is_some()
+            || self.message.is_some()
     }
 }
 

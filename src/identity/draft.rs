@@ -160,7 +160,7 @@ impl Draft {
 /// Settings that exclude each other share a slot.
 fn slot(key: &'static str) -> &'static str {
     match key {
-        "skill" => "message",
+        "skill" | "workflow" => "message",
         _ if STARTERS.contains(&key) => "on",
         _ => key,
     }
@@ -185,6 +185,7 @@ fn seal(agenda: &mut Agenda, settings: &BTreeMap<&str, Vec<&str>>, shared: &str,
             .flat_map(|task| std::iter::once(task.key.clone()).chain(task.done_when.iter().map(ToString::to_string))),
     );
     agenda.soul_hash = hash([shared, &entries, &instruction, &of_settings(|key| key != "paused")]);
-    agenda.order_hash = hash([&instruction, &of_settings(|key| matches!(key, "skill" | "message" | "done_when"))]);
+    agenda.order_hash =
+        hash([&instruction, &of_settings(|key| matches!(key, "skill" | "workflow" | "message" | "done_when"))]);
     agenda.fingerprint = hash([&instruction, &tasks, &of_settings(|_| true)]);
 }

@@ -35,7 +35,7 @@ impl<'a> Outline<'a> {
         let end = agendas.first().map_or(usize::MAX, |(_, section)| section.span.start);
         let lines = &document.lines[..document.lines.partition_point(|line| line.span.start < end)];
         let has_text = lines.iter().any(|line| line.heading_level().is_none());
-        let says_what_to_do = ["skill", "message"].iter().any(|key| document.front.get(key).is_some());
+        let says_what_to_do = ["skill", "workflow", "message"].iter().any(|key| document.front.get(key).is_some());
         if let Some(last) = lines.last().map(|line| line.span.end).filter(|_| has_text).or(says_what_to_do.then_some(0))
         {
             agendas.insert(0, (MAIN, Section { heading: None, lines, span: 0..last }));

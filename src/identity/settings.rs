@@ -21,7 +21,7 @@ pub const STARTERS: [&str; 4] = ["cron", "every", "at", "on"];
 pub const LISTS: [&str; 11] =
     ["watch", "env", "ignore", "accounts", "contacts", "nodes", "tools", "allow", "paths", "notify", "done_when"];
 /// The settings in whose values ` # ` does not start a comment.
-pub const TEXTS: [&str; 5] = ["message", "probe", "match", "skill", "done_when"];
+pub const TEXTS: [&str; 6] = ["message", "probe", "match", "skill", "workflow", "done_when"];
 pub const EVENTS: [&str; 3] = ["session_start", "session_end", "run_failed"];
 const REACH: [&str; 3] = ["select", "poll", "network"];
 const OTHERS: [&str; 10] =
@@ -96,7 +96,7 @@ impl Scope<'_> {
             _ if text.is_empty() || text.eq_ignore_ascii_case("none") => false,
             "message" | "probe" => lower_case,
             "llm" | "select" | "env" => lower_case && one_word,
-            "skill" => (lower_case || text.contains('=')) && valid(),
+            "skill" | "workflow" => (lower_case || text.contains('=')) && valid(),
             "match" => (text.contains(['|', '\\', '^', '[']) || lower_case) && valid(),
             "watch" | "ignore" => {
                 let is_file = |item: &&str| is_path(item) || item.contains('*');
@@ -160,6 +160,9 @@ impl Scope<'_> {
             "allow" => agenda.allow.extend(values::tools(list, self.tools)?),
             "paths" => agenda.paths.extend(values::grants(list)?),
             "skill" => agenda.skill = Some(values::skill(text)?),
+            "workflow" => {
+                agenda.workflow = Some(values::skill(text).map_err(|it| it.replace("of a skill", "of a workflow"))?)
+            }
             "message" => agenda.message = Some(text.into()),
             "llm" => agenda.llm = Some(text.into()),
             "tokens_per_day" => agenda.tokens_per_day = Some(values::count(text)?),

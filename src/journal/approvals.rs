@@ -45,10 +45,11 @@ impl Asked {
     }
 }
 
+/// A child's request counts as that of the run at the top, which is the one that the owner knows.
 macro_rules! asked_where {
     ($rest:literal) => {
         concat!(
-            "SELECT a.id, run, agenda, tool, args, reason, lapses, subject, ruling
+            "SELECT a.id, ifnull(root, run), agenda, tool, args, reason, lapses, subject, ruling
              FROM runs CROSS JOIN approvals a ON run = runs.id WHERE ended IS NULL AND ",
             $rest
         )

@@ -11,16 +11,16 @@ use crate::protocol::{AgendaId, RunId, Time};
 const HOUR: i64 = 3_600_000;
 
 impl Db<'_> {
-    /// Newest first, without rehearsals.
+    /// Newest first, without rehearsals and children.
     pub fn runs_before(&self, agenda: Option<AgendaId>, before: RunId, limit: u32) -> Result<Vec<RunId>> {
         match agenda {
             Some(agenda) => self.all(
-                "SELECT id FROM runs WHERE agenda_id = ? AND id < ? AND NOT rehearsal ORDER BY id DESC LIMIT ?",
+                "SELECT id FROM runs WHERE agenda_id = ? AND id < ? AND NOT rehearsal AND parent IS NULL ORDER BY id DESC LIMIT ?",
                 params![agenda, before, limit],
                 |row| row.get(0),
             ),
             None => self.all(
-                "SELECT id FROM runs WHERE id < ? AND NOT rehearsal ORDER BY id DESC LIMIT ?",
+                "SELECT id FROM runs WHERE id < ? AND NOT rehearsal AND parent IS NULL ORDER BY id DESC LIMIT ?",
                 params![before, limit],
                 |row| row.get(0),
             ),

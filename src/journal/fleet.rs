@@ -33,10 +33,6 @@ fn ended(row: &Row<'_>, column: usize) -> rusqlite::Result<Option<Time>> {
 }
 
 impl Db<'_> {
-    pub fn run_with_key(&self, key: &str) -> Result<Option<RunId>> {
-        self.first(r#"SELECT id FROM runs WHERE json_extract("order", '$.key') = ?"#, [key], |row| row.get(0))
-    }
-
     /// Frees the pages that were read, for a process that holds many journals.
     pub fn shrink(&self) -> Result<()> {
         self.0.flush_prepared_statement_cache();

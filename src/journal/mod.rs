@@ -6,6 +6,7 @@ mod blobs;
 mod conversations;
 mod desk;
 mod events;
+mod family;
 mod file;
 mod fleet;
 mod outbox;

@@ -15,7 +15,7 @@ impl Db<'_> {
     /// The runs that are over, have words, and belong to no conversation; each with its start, in milliseconds.
     pub fn lone_runs(&self) -> Result<Vec<(RunId, i64)>> {
         let sql = "SELECT id, started FROM runs WHERE ended IS NOT NULL AND NOT rehearsal AND summary != ''
-                   AND NOT EXISTS (SELECT 1 FROM turns WHERE run = runs.id)";
+                   AND parent IS NULL AND NOT EXISTS (SELECT 1 FROM turns WHERE run = runs.id)";
         self.all(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 }

@@ -18,6 +18,14 @@ pub struct Run {
     pub tokens: u64,
     pub started: Time,
     pub ended: Option<Time>,
+    pub verdict: Option<String>,
+}
+
+impl Run {
+    /// Unlike its number, this does not come again in a journal that was started afresh.
+    pub fn key(&self) -> String {
+        format!("{}-{}", self.started.timestamp_millis(), self.id)
+    }
 }
 
 /// One reply of the model, and what the runtime had to say to it.
@@ -30,13 +38,15 @@ pub struct Round {
 macro_rules! runs_where {
     ($rest:literal) => {
         concat!(
-            r#"SELECT id, agenda_id, agenda, "order", outcome, summary, wait, tokens, started, ended FROM runs WHERE "#,
+            r#"SELECT id, agenda_id, agenda, "order", outcome, summary, wait, tokens, started, ended, verdict FROM runs WHERE "#,
             $rest
         )
     };
 }
 
-fn run(row: &Row<'_>) -> rusqlite::Result<Run> {
+pub(super) use runs_where;
+
+pub(super) fn run(row: &Row<'_>) -> rusqlite::Result<Run> {
     Ok(Run {
         id: row.get(0)?,
         order: Order { agenda_id: row.get(1)?, agenda: row.get(2)?, ..json(row, 3)? },
@@ -46,21 +56,25 @@ fn run(row: &Row<'_>) -> rusqlite::Result<Run> {
         tokens: count(row, 7)?,
         started: time(row, 8)?,
         ended: row.get::<_, Option<Millis>>(9)?.map(|ended| ended.0),
+        verdict: row.get(10)?,
     })
 }
 
 impl Db<'_> {
     pub fn start_run(&self, order: Order, now: Time) -> Result<Run> {
-        let sql = r#"INSERT INTO runs (agenda_id, agenda, rehearsal, outcome, started, "order")
-                     VALUES (?, ?, ?, 'running', ?, ?)"#;
-        let id =
-            self.insert(sql, params![order.agenda_id, order.agenda, order.rehearsal, Millis(now), Json(&order)])?;
+        let sql = r#"INSERT INTO runs (agenda_id, agenda, rehearsal, outcome, started, "order", parent, root, ticket, workflow, noted)
+                     VALUES (?1, ?2, ?3, 'running', ?4, ?5, ?6, ?7, ?8, ?9, ?6 IS NOT NULL)"#;
+        let Order { agenda_id, agenda, rehearsal, ticket, .. } = &order;
+        let (parent, root) = order.parent.map(|parent| (parent.run, parent.root)).unzip();
+        let workflow = if let Cause::Workflow(launch) = &order.cause { Some(&launch.name) } else { None };
+        let values = params![agenda_id, agenda, rehearsal, Millis(now), Json(&order), parent, root, ticket, workflow];
+        let id = self.insert(sql, values)?;
         if order.tainted || order.operator.is_some() || matches!(order.cause, Cause::Webhook { .. }) {
             self.taint_run(id)?;
         }
         order.conversation.map(|conversation| self.add_turn(conversation, id, &order, now)).transpose()?;
         let (outcome, summary) = (Outcome::Running, String::new());
-        Ok(Run { id, order, outcome, summary, wait: None, tokens: 0, started: now, ended: None })
+        Ok(Run { id, order, outcome, summary, wait: None, tokens: 0, started: now, ended: None, verdict: None })
     }
 
     pub fn park_run(&self, id: RunId, wait: &Wait) -> Result<()> {
@@ -86,19 +100,28 @@ impl Db<'_> {
         self.first(runs_where!("id = ?"), [id], run)
     }
 
+    /// Without children, which resume with their parents.
     pub fn open_runs(&self) -> Result<Vec<Run>> {
-        self.all(runs_where!("ended IS NULL ORDER BY id"), [], run)
+        self.all(runs_where!("ended IS NULL AND parent IS NULL ORDER BY id"), [], run)
     }
 
-    /// Newest first, without rehearsals.
+    /// Newest first, without rehearsals and children.
     pub fn latest_runs(&self, agenda: Option<AgendaId>, limit: u32) -> Result<Vec<Run>> {
+        self.list_runs(agenda, false, limit)
+    }
+
+    pub fn list_runs(&self, agenda: Option<AgendaId>, children: bool, limit: u32) -> Result<Vec<Run>> {
         match agenda {
             Some(agenda) => self.all(
-                runs_where!("agenda_id = ? AND NOT rehearsal ORDER BY id DESC LIMIT ?"),
-                params![agenda, limit],
+                runs_where!("agenda_id = ? AND NOT rehearsal AND (? OR parent IS NULL) ORDER BY id DESC LIMIT ?"),
+                params![agenda, children, limit],
                 run,
             ),
-            None => self.all(runs_where!("NOT rehearsal ORDER BY id DESC LIMIT ?"), [limit], run),
+            None => self.all(
+                runs_where!("NOT rehearsal AND (? OR parent IS NULL) ORDER BY id DESC LIMIT ?"),
+                params![children, limit],
+                run,
+            ),
         }
     }
 

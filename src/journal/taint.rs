@@ -8,12 +8,15 @@ use crate::protocol::run::Step;
 use crate::protocol::{ConversationId, RunId};
 
 impl Db<'_> {
+    /// The run at the top bears the mark for all below it.
     pub fn taint_run(&self, run: RunId) -> Result<()> {
-        self.run("UPDATE runs SET tainted = 1 WHERE id = ?", [run]).map(drop)
+        self.run("UPDATE runs SET tainted = 1 WHERE id = (SELECT ifnull(root, id) FROM runs WHERE id = ?)", [run])
+            .map(drop)
     }
 
     pub fn is_tainted(&self, run: RunId) -> Result<bool> {
-        Ok(self.first("SELECT tainted FROM runs WHERE id = ?", [run], |row| row.get(0))?.unwrap_or(false))
+        let sql = "SELECT tainted FROM runs WHERE id = (SELECT ifnull(root, id) FROM runs WHERE id = ?)";
+        Ok(self.first(sql, [run], |row| row.get(0))?.unwrap_or(false))
     }
 
     /// Earlier replies, and their summary, may repeat outside text.

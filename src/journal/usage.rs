@@ -35,16 +35,6 @@ impl std::iter::Sum for Spent {
     }
 }
 
-macro_rules! spent_where {
-    ($rest:literal) => {
-        concat!(
-            "SELECT agenda_id, sum(input + output), total(cost), sum(iif(cost IS NULL, input + output, 0)) FROM usage WHERE ",
-            $rest,
-            " GROUP BY agenda_id"
-        )
-    };
-}
-
 fn spent(row: &Row<'_>) -> rusqlite::Result<(AgendaId, Spent)> {
     Ok((row.get(0)?, Spent { tokens: count(row, 1)?, money: row.get(2)?, unpriced: count(row, 3)? }))
 }
@@ -66,31 +56,19 @@ impl Db<'_> {
                    VALUES (?1, ?2, ifnull((SELECT agenda_id FROM runs WHERE id = ?2), 0), ?3, ?4, ?5, ?6, ?7, ?8, ?9)";
         let cost = price.map(|price| price.of(usage));
         self.run(sql, params![Millis(now), run, purpose, model, input, output, cached, reasoning, cost])?;
-        self.run("UPDATE runs SET tokens = tokens + ? + ? WHERE id = ?", params![input, output, run]).map(drop)
+        run.map_or(Ok(()), |run| self.charge(run, input.saturating_add(output), cost))
     }
 
     pub fn spent_since(&self, since: Time) -> Result<HashMap<AgendaId, Spent>> {
-        self.all(spent_where!("at >= ?"), [Millis(since)], spent)
-    }
-
-    pub fn spent_in(&self, run: RunId) -> Result<Spent> {
-        Ok(self.first(spent_where!("run = ?"), [run], spent)?.unwrap_or_default().1)
-    }
-
-    /// A run's tokens, by kind.
-    pub fn usage_in(&self, run: RunId) -> Result<Usage> {
-        let sql = "SELECT sum(input), sum(output), sum(cached), sum(reasoning) FROM usage WHERE run = ? GROUP BY run";
-        let usage = |row: &Row<'_>| {
-            let (input, output) = (count(row, 0)?, count(row, 1)?);
-            Ok(Usage { input, output, cached: count(row, 2)?, reasoning: count(row, 3)?, ..Usage::default() })
-        };
-        Ok(self.first(sql, [run], usage)?.unwrap_or_default())
+        let sql = "SELECT agenda_id, sum(input + output), total(cost), sum(iif(cost IS NULL, input + output, 0))
+                   FROM usage WHERE at >= ? GROUP BY agenda_id";
+        self.all(sql, [Millis(since)], spent)
     }
 
     /// By agenda: how many runs it made, what they cost, and when the first began.
     pub fn history_since(&self, since: Time) -> Result<HashMap<AgendaId, (u64, u64, Time)>> {
         let sql = "SELECT agenda_id, count(*), sum(tokens), min(started) FROM runs INDEXED BY runs_by_start
-                   WHERE started >= ? AND NOT rehearsal AND outcome != 'missed' GROUP BY agenda_id";
+                   WHERE started >= ? AND NOT rehearsal AND outcome != 'missed' AND parent IS NULL GROUP BY agenda_id";
         self.all(sql, [Millis(since)], |row| Ok((row.get(0)?, (count(row, 1)?, count(row, 2)?, time(row, 3)?))))
     }
 }

@@ -13,7 +13,7 @@ use super::skills::SkillCommand;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Subcommand)]
 #[serde(rename_all = "snake_case")]
 pub enum Command {
-    /// Validate the settings, the identity files and the skills
+    /// Validate the settings, the identity files, the skills and the workflows
     Check {
         /// Also send the model a short request
         #[arg(long)]
@@ -94,6 +94,9 @@ pub enum Command {
     /// List, run, find, add and remove skills
     #[command(subcommand)]
     Skill(SkillCommand),
+    /// List, run and follow workflows
+    #[command(subcommand)]
+    Workflow(super::workflow::WorkflowCommand),
     /// Search long-term memory, or rebuild its index
     #[command(subcommand)]
     Memory(super::memory::MemoryCommand),
@@ -201,6 +204,7 @@ impl Command {
     pub fn acts(&self) -> bool {
         match self {
             Self::Desk(command) => return command.acts(),
+            Self::Workflow(command) => return command.acts(),
             Self::Fleet(command) => return command.acts(),
             Self::To { command, .. } => return command.acts(),
             _ => {}

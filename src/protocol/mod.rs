@@ -27,6 +27,7 @@ pub mod team;
 pub mod text;
 pub mod view;
 pub mod voice;
+pub mod workflow;
 
 pub use clock::{Clock, SystemClock, Time};
 pub use problem::Problem;

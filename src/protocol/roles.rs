@@ -10,6 +10,7 @@ use super::people::UserCommand;
 use super::plugins::PluginCommand;
 use super::skills::SkillCommand;
 use super::voice::VoiceCommand;
+use super::workflow::WorkflowCommand;
 
 impl Command {
     /// A viewer reads. An operator starts and stops work, within the rights that the agent has. Whatever widens those
@@ -45,6 +46,7 @@ impl Command {
             Self::Vitals => Viewer,
             Self::Assign(_) | Self::Withdraw { .. } => Operator,
             Self::Voice(command) => command.needs(),
+            Self::Workflow(command) => command.needs(),
         }
     }
 }
@@ -77,6 +79,16 @@ impl PluginCommand {
             Self::Add { .. } | Self::Set { .. } | Self::Enable { .. } | Self::Disable { .. } | Self::Remove { .. } => {
                 Admin
             }
+        }
+    }
+}
+
+impl WorkflowCommand {
+    fn needs(&self) -> Role {
+        match self {
+            Self::List | Self::Show { .. } | Self::Open { .. } | Self::Validate { .. } => Viewer,
+            Self::Run { start, .. } if matches!(start.level, None | Some(1)) => Operator,
+            Self::Run { .. } | Self::Save { .. } => Admin,
         }
     }
 }

@@ -44,9 +44,6 @@ pub struct Order {
     /// How to answer, as when the answer is read aloud.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub manner: String,
-    /// Of the assignment that it carries out.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub key: Option<String>,
     /// Replaces `security.permission_level`.
     pub level: Option<u8>,
     /// The operator whose words it follows. Those count as outside text, and level 3 always needs an admin's approval.
@@ -59,6 +56,50 @@ pub struct Order {
     pub text_hash: String,
     /// Its soul and the settings at the start. A run that stopped is tried again when these differ.
     pub conditions: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<Parent>,
+    /// Whoever gives an order with the same ticket again gets the same run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ticket: Option<String>,
+    /// How many times the work has been handed on.
+    pub depth: u8,
+    /// Replaces `budget.tokens_per_run`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Terms::is_empty")]
+    pub terms: Terms,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Parent {
+    pub run: RunId,
+    /// The run at the top, whose budget and taint all below it share.
+    pub root: RunId,
+}
+
+impl Parent {
+    pub fn ticket(run: RunId, key: &str) -> String {
+        format!("{run}/{key}")
+    }
+}
+
+/// What is asked of a run besides its task. None of it grants a right.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Terms {
+    pub role: String,
+    /// Offered from the start.
+    pub tools: Vec<String>,
+    /// It must have called one of these before it ends.
+    pub must_use: Vec<String>,
+    /// It must end with one of these.
+    pub verdicts: Vec<String>,
+}
+
+impl Terms {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 impl Order {
@@ -75,6 +116,7 @@ impl Order {
             paths => format!("{} changed", paths.join(", ")),
         };
         let who = self.operator.as_deref().unwrap_or("the owner");
+        let giver = self.parent.map_or(who.into(), |parent| format!("run {}", parent.run));
         let cause = match &self.cause {
             Cause::Task => format!("a task is open: {}", preview(&self.task, 100)),
             Cause::First => "this is its first run".into(),
@@ -87,6 +129,11 @@ impl Order {
             Cause::Webhook { name, .. } => format!("the webhook {name} was called"),
             Cause::WakeAt => "an earlier run asked for a look at this time".into(),
             Cause::Manual | Cause::Tool | Cause::Skill => format!("{who} started it"),
+            Cause::Delegate => format!("{giver} delegated it"),
+            Cause::Step { workflow, name } => format!("{giver} came to the step {name} of {workflow}"),
+            Cause::Workflow(launch) => format!("{giver} started the workflow {}", launch.name),
+            Cause::Handed { to } => format!("{giver} handed it to {to}"),
+            Cause::Assigned { from } => format!("{from} handed it over"),
             Cause::Owner => format!("{who} asked"),
             Cause::Undo(run) => format!("{who} undid run {run}"),
         };
@@ -126,12 +173,52 @@ pub enum Cause {
     Tool,
     Skill,
     Undo(RunId),
+    Delegate,
+    Step {
+        workflow: String,
+        name: String,
+    },
+    /// Its children are the workflow's steps, and its task is their input.
+    Workflow(Box<Launch>),
+    /// Another agent does the work, and this run stands for it here.
+    Handed {
+        to: String,
+    },
+    /// The other end of `Handed`.
+    Assigned {
+        from: String,
+    },
+}
+
+/// A workflow as it was when its run began.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    pub name: String,
+    /// Relative to the workspace.
+    pub file: String,
+    pub source: Snapshot,
+    /// The values of its named inputs.
+    pub values: BTreeMap<String, String>,
 }
 
 impl Cause {
     /// The run does an agenda's work, and so counts for its trace and its state.
     pub fn is_agenda_work(&self) -> bool {
-        !matches!(self, Self::Owner | Self::Tool | Self::Skill | Self::Undo(_))
+        !matches!(self, Self::Owner | Self::Tool | Self::Skill) && !self.is_handed_down() && !self.is_runtimes()
+    }
+
+    /// Another run gave the task, and waits for the answer.
+    pub fn is_handed_down(&self) -> bool {
+        matches!(self, Self::Delegate | Self::Step { .. } | Self::Assigned { .. })
+    }
+
+    pub fn wants_answer(&self) -> bool {
+        *self == Self::Owner || self.is_handed_down()
+    }
+
+    /// Only the runtime makes calls in this run, so they may be of its own tools.
+    pub fn is_runtimes(&self) -> bool {
+        matches!(self, Self::Undo(_) | Self::Workflow(_) | Self::Handed { .. })
     }
 }
 
@@ -163,6 +250,9 @@ pub struct Brief {
     /// Some changes did not fit.
     pub more: bool,
 }
+
+/// What starts the slot of a child's step, among all that a run answers for.
+pub const INHERITED: &str = "run.";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

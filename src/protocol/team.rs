@@ -34,12 +34,21 @@ pub struct Assignment {
     /// The most that it may do without asking, and the most that it may spend. Its own settings hold too.
     pub level: Option<u8>,
     pub tokens: Option<u64>,
+    /// The operator whose words the work follows, if it is not the owner's.
+    pub operator: Option<String>,
     pub tainted: bool,
     pub rehearsal: bool,
     /// How many times the work has been handed on, this time included.
     pub depth: u8,
     /// It must end with one of these, if there are any.
     pub verdicts: Vec<String>,
+}
+
+impl Assignment {
+    /// That of the run for this key. No child's starts like it.
+    pub fn ticket(key: &str) -> String {
+        format!("assigned/{key}")
+    }
 }
 
 /// How an assignment ended.

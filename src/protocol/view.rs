@@ -65,6 +65,12 @@ pub enum Response {
     Vitals(super::fleet::Vitals),
     Assigned(Box<super::team::Report>),
     Voice(super::voice::VoiceView),
+    Workflows(Vec<super::workflow::WorkflowView>),
+    /// A workflow that was just run.
+    Flowed(Box<super::workflow::Flow>),
+    Flow(Box<super::workflow::Flow>),
+    Sheet(Box<super::workflow::Sheet>),
+    Saved(super::desk::Saving),
     Done {
         message: String,
     },
@@ -87,6 +93,7 @@ impl Response {
                 !problems.is_empty() || runs.iter().any(|run| matches!(run.outcome, Outcome::Failed | Outcome::Stuck))
             }
             Self::Fleet(view) => view.is_failure(),
+            Self::Flowed(flow) => flow.outcome != Outcome::Done,
             Self::Answered(why) | Self::Ran(why) => {
                 !why.run.outcome.is_success() && why.run.outcome != Outcome::Continued
             }
@@ -157,6 +164,9 @@ pub struct SoulView {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RunView {
     pub id: RunId,
+    /// The run that it is a delegate or a step of. That one's tokens, changes and steps include this one's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<RunId>,
     pub agenda: String,
     pub outcome: Outcome,
     pub summary: String,
@@ -232,6 +242,18 @@ pub struct Why {
     /// What its code drew, and the latest view of its browser or the desktop.
     pub pictures: Vec<Snapshot>,
     pub receipt: Receipt,
+    /// The workflow that it is a run of.
+    pub workflow: Option<String>,
+    pub children: Vec<Child>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Child {
+    pub id: RunId,
+    /// Its step, or the start of its task.
+    pub title: String,
+    pub outcome: Outcome,
+    pub tokens: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

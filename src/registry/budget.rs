@@ -106,9 +106,9 @@ impl Registry {
         now.with_time(NaiveTime::MIN).earliest().unwrap_or_else(|| now - (now.time() - NaiveTime::MIN)).to_utc()
     }
 
-    /// The budgets of the day, of the agenda and of the run.
-    pub fn limits(&self, present: &Present, agenda: &Agenda, id: AgendaId, run: RunId) -> journal::Result<[Limit; 3]> {
-        let budget = &present.config.settings.budget;
+    /// The budgets of the day, of the agenda and of the run, which is that of the `run` at the top.
+    pub fn limits(&self, present: &Present, agenda: &Agenda, order: &Order, run: RunId) -> journal::Result<[Limit; 3]> {
+        let (budget, id) = (&present.config.settings.budget, order.agenda_id);
         let (today, run): (HashMap<_, _>, _) =
             self.journal.read(|db| Ok((db.spent_since(self.today(present))?, db.spent_in(run)?)))?;
         let day = Limit {
@@ -125,14 +125,17 @@ impl Registry {
             spent: today.get(&id).copied().unwrap_or_default(),
         };
         let names = ["budget.tokens_per_run", "budget.cost_per_run"];
-        Ok([day, share, Limit { names, tokens: budget.tokens_per_run, money: budget.cost_per_run, spent: run }])
+        let tokens = order.tokens.unwrap_or(budget.tokens_per_run);
+        let whole = Limit { names, tokens, money: budget.cost_per_run, spent: run };
+        // Children leave a tenth, so that their parent can still deal with what they bring back.
+        Ok([day, share, if order.parent.is_some() { whole.part(tokens - tokens / 10) } else { whole }])
     }
 
     /// Why the call that the agenda was last refused would be refused again now.
     pub fn over_budget(&self, order: &Order, present: &Present, agenda: &Agenda) -> journal::Result<Option<String>> {
         let Some(quote) = present.refused.lock().get(&order.agenda_id).copied() else { return Ok(None) };
         let holds = self.live.holds.0.lock();
-        let mut limits = self.limits(present, agenda, order.agenda_id, 0)?;
+        let mut limits = self.limits(present, agenda, order, 0)?;
         count_holds(&mut limits, &holds, order.agenda_id, 0);
         Ok(room_today(present, order.agenda_id, limits, &quote).err())
     }
@@ -150,8 +153,8 @@ impl Registry {
         let (id, mut holds) = (caller.order.agenda_id, ticket.0.0.lock());
         // Its earlier request is in the ledger by now.
         holds.retain(|hold| !Arc::ptr_eq(&hold.ticket, &ticket.1));
-        let mut limits = self.limits(present, agenda, id, caller.run)?;
-        count_holds(&mut limits, &holds, id, caller.run);
+        let mut limits = self.limits(present, agenda, &caller.order, caller.root())?;
+        count_holds(&mut limits, &holds, id, caller.root());
         let [.., run] = limits;
         let kept = if last || run.spent.tokens == 0 { 0 } else { WRAP_UP_TOKENS.min(run.tokens / 5) };
         let in_run = run.part(run.tokens - kept).room(&quote).map_err(ModelError::OverBudget)?;
@@ -164,7 +167,7 @@ impl Registry {
         })?;
         let reply = quote.reply.min(in_run).min(today);
         let most = Spent { tokens: quote.prompt + reply, money: quote.cost(reply).unwrap_or(0.0), unpriced: 0 };
-        holds.push(Hold { ticket: ticket.1.clone(), run: caller.run, agenda: id, most });
+        holds.push(Hold { ticket: ticket.1.clone(), run: caller.root(), agenda: id, most });
         Ok(reply)
     }
 

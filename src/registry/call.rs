@@ -27,9 +27,24 @@ pub struct Caller {
     /// How many tokens of one result its reader can take.
     pub room: usize,
     pub kept: Kept,
+    /// For a child, the order of the run at the top.
+    pub top: Option<Arc<Order>>,
+    /// What that run and all below it share.
+    pub family: Kept,
+    /// Someone waits for the answer.
+    pub attended: bool,
 }
 
 impl Caller {
+    /// The order that the work goes back to: the run's own, unless it is a child.
+    pub fn origin(&self) -> &Order {
+        self.top.as_deref().unwrap_or(&self.order)
+    }
+
+    pub fn root(&self) -> RunId {
+        self.order.parent.map_or(self.run, |parent| parent.root)
+    }
+
     pub fn job(&self) -> JobRef<'_> {
         JobRef { agenda: self.order.agenda_id, key: &self.order.job }
     }
@@ -157,7 +172,7 @@ impl<'a> Call<'a> {
 
     /// False if `key` dropped it as a repeat.
     pub fn send(&self, text: &str, key: Option<&str>) -> Result<bool, CallError> {
-        let slot = self.step.lock().slot.clone();
+        let slot = self.caller.order.parent.map_or(self.slot(), |_| format!("{}/{}", self.caller.run, self.slot()));
         let draft = Draft { slot: Some(&slot), key, ..self.caller.draft(&self.agenda, text, self.now()) };
         let to = self.agenda.notify.as_deref().unwrap_or_default();
         let delivered = self.is_rehearsal() || self.registry.journal.write(|db| db.post(&Draft { to, ..draft }))?;
@@ -174,6 +189,6 @@ impl Caller {
     /// A message to the owner, due when the agenda's hours allow.
     pub fn draft<'a>(&self, agenda: &Agenda, text: &'a str, now: Time) -> Draft<'a> {
         let due = agenda.hours.as_ref().map_or(now, |hours| hours.next_open(now));
-        Draft { run: self.run, agenda: self.order.agenda_id, text, due, ..Draft::default() }
+        Draft { run: self.root(), agenda: self.order.agenda_id, text, due, ..Draft::default() }
     }
 }

@@ -12,8 +12,9 @@ use crate::world::files::{Content, Place};
 const SMALL: usize = 1024;
 
 impl Call<'_> {
+    /// With those of its parents and children, which work on the same files.
     fn steps(&self) -> Result<Vec<Step>, CallError> {
-        Ok(self.registry.journal.read(|db| db.steps(self.caller.run))?)
+        Ok(self.registry.journal.read(|db| db.all_steps(self.caller.root()))?)
     }
 
     pub fn kept(&self, snapshot: &Snapshot) -> Result<Option<Vec<u8>>, CallError> {
@@ -170,7 +171,7 @@ impl Call<'_> {
             return Ok(());
         }
         let mut seen = self.registry.journal.read(|db| db.brief(self.caller.run))?.unwrap_or_default().whole;
-        let (steps, mut read_to) = (self.steps()?, HashMap::new());
+        let (steps, mut read_to) = (self.registry.journal.read(|db| db.steps(self.caller.run))?, HashMap::new());
         for effect in effects(&steps) {
             match effect {
                 Effect::Read(reading) if reading.exact => {

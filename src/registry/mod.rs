@@ -14,6 +14,7 @@ pub mod reach;
 mod recover;
 pub mod shadow;
 mod taint;
+mod team;
 mod tool;
 pub mod trace;
 
@@ -29,6 +30,7 @@ pub use budget::{Limit, WRAP_UP};
 pub use call::{Call, Caller};
 pub use kept::Kept;
 pub use live::{Live, MakeModel, Present};
+pub use team::{DEEPEST, Spawn, Team};
 pub use tool::{CallError, Entry, Group, Halt, Level, Output, Spec, Tool, Toolbox};
 
 use crate::journal::Journal;
@@ -62,6 +64,7 @@ pub struct Registry {
     pub program: PathBuf,
     /// What tools keep for all runs.
     pub kept: Kept,
+    pub team: Team,
 }
 
 impl Registry {
@@ -81,7 +84,7 @@ impl Registry {
             }
             let present = self.live.present();
             let foreign = self.tools.exact(MCP).filter(|_| name.contains("__") && server_of(&present, name).is_some());
-            let own = self.tools.exact(name).filter(|_| matches!(caller.order.cause, Cause::Undo(_)));
+            let own = self.tools.exact(name).filter(|_| caller.order.cause.is_runtimes());
             let entry = foreign.or(own).map_or_else(|| self.tools.resolve(name), Ok);
             let (tool, mut args) = match &entry {
                 Ok(entry) if foreign.is_none() => (entry.spec.name, entry.mend(args)),
@@ -108,8 +111,16 @@ impl Registry {
             .map_err(CallError::Denied)?;
         self.journal.write(|db| db.save_step(cx.caller.run, &step))?;
         cx.check_level()?;
-        let late = || CallError::Failed(format!("{} gave no result within 10 minutes", entry.spec.name));
-        tokio::time::timeout(TOOL_TIME, work).await.map_err(|_| late())?
+        // These only wait for runs, which have limits of their own.
+        if entry.spec.group == Group::Team || matches!(cx.caller.order.cause, Cause::Workflow(_) | Cause::Handed { .. })
+        {
+            return work.await;
+        }
+        let done = tokio::time::timeout(TOOL_TIME, work).await;
+        done.unwrap_or_else(|_| {
+            let late = format!("{} gave no result within 10 minutes", entry.spec.name);
+            cx.stop_children(&late).and(Err(CallError::Failed(late)))
+        })
     }
 
     fn finish(&self, cx: &Call<'_>, result: Result<Output, CallError>) -> Result<Step, Halt> {
@@ -127,6 +138,9 @@ impl Registry {
             for change in step.effects.iter().filter_map(|effect| effect.change()).filter(|_| !order.rehearsal) {
                 let own_words = change.how != How::Move && !matches!(order.cause, Cause::Undo(_));
                 db.note_write(change, own_words, order.hop + 1)?;
+            }
+            if order.parent.is_some() && step.effects.iter().any(|effect| effect.change().is_some()) {
+                db.put_step_last(cx.caller.run, &step.slot)?;
             }
             db.spread_taint(cx.caller.run, &step, order.rehearsal)?;
             db.save_step(cx.caller.run, &step)

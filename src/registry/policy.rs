@@ -104,7 +104,7 @@ impl Call<'_> {
 
     fn ask(&self, subject: &str, reason: &str, words: impl Fn(i64) -> String) -> Result<Ruling, CallError> {
         let (step, now, journal) = (self.step(), self.now(), &self.registry.journal);
-        if self.caller.order.cause == Cause::Tool {
+        if self.caller.origin().cause == Cause::Tool {
             return Err(CallError::Denied(format!("{} would need your approval: {reason}", step.tool)));
         }
         let question = Question { run: self.caller.run, slot: &step.slot, tool: &step.tool, args: &step.args, subject };

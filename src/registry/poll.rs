@@ -192,7 +192,7 @@ impl Call<'_> {
     pub fn depend_on_url(&self, url: &Url, text: &Result<String, String>) -> Result<(), CallError> {
         let (agenda, key) = (&self.agenda, url_key(url));
         let woken_by_change =
-            self.caller.order.cause.is_agenda_work() && agenda.schedule.is_none() && agenda.on.is_none();
+            self.caller.origin().cause.is_agenda_work() && agenda.schedule.is_none() && agenda.on.is_none();
         if !woken_by_change
             || self.is_rehearsal()
             || watched(agenda).any(|own| own == key)

@@ -157,8 +157,8 @@ impl Reach {
 impl Call<'_> {
     pub fn reach(&self) -> Reach {
         let mut reach = Reach::of(&self.present, &self.agenda);
-        if self.caller.order.cause == Cause::Owner {
-            reach.written.extend(urls_in(&self.caller.order.task));
+        if self.caller.origin().cause == Cause::Owner {
+            reach.written.extend(urls_in(&self.caller.origin().task));
         }
         reach
     }

@@ -69,6 +69,7 @@ pub enum Group {
     Web,
     Code,
     Computer,
+    Team,
     /// The runtime's own bookkeeping, which no model, skill or command can name.
     Runtime,
 }

@@ -13,15 +13,17 @@ use crate::protocol::effect::Effect;
 use crate::protocol::run::{Brief, Cause, Order, Outcome, Step, effects};
 use crate::protocol::text::preview;
 use crate::registry::trace::{Advance, Changed, Interest, Look, Lookout, Mode};
-use crate::registry::{Caller, Present};
+use crate::registry::{Caller, Present, Spawn};
 
 impl Runtime {
     pub(super) fn conclude(&self, caller: &Caller, mut ending: Ending) -> Result<()> {
         let (registry, order, now) = (&self.registry, &caller.order, self.registry.clock.now());
         let present = registry.live.present();
         present.redactor.scrub(&mut ending.summary);
-        let (steps, brief, run) =
-            registry.journal.read(|db| Ok((db.steps(caller.run)?, db.brief(caller.run)?, db.find_run(caller.run)?)))?;
+        self.stop_children(caller.run, &format!("run {}, which it worked for, ended {}", caller.run, ending.outcome))?;
+        let (steps, brief, run) = registry
+            .journal
+            .read(|db| Ok((db.all_steps(caller.run)?, db.brief(caller.run)?, db.find_run(caller.run)?)))?;
         // By the journal's name for it, which follows a renamed heading.
         let agenda = run.as_ref().and_then(|run| present.identity.agenda(&run.order.agenda));
         let agenda = agenda.filter(|_| order.cause.is_agenda_work() && !order.rehearsal);
@@ -33,7 +35,12 @@ impl Runtime {
         };
         registry.journal.write(|db| {
             db.end_run(caller.run, ending.outcome, &ending.summary, now)?;
-            if order.job.is_empty() && ending.outcome != Outcome::Continued && !order.rehearsal {
+            ending.verdict.as_ref().map(|verdict| db.save_verdict(caller.run, verdict)).transpose()?;
+            if order.job.is_empty()
+                && order.parent.is_none()
+                && ending.outcome != Outcome::Continued
+                && !order.rehearsal
+            {
                 db.end_task_grants(caller.job())?;
             }
             if let Cause::Undo(_) = order.cause {
@@ -48,6 +55,7 @@ impl Runtime {
             closing.settle(&mut record, unshown)?;
             db.save_record(&mut record)
         })?;
+        run.iter().filter(|_| !ending.outcome.is_success()).for_each(|run| self.withdraw(run));
         let (tokens, summary) = (run.map_or(0, |run| run.tokens), preview(&ending.summary, 200));
         tracing::info!("{}: run {} ended {} ({tokens} tokens): {summary}", order.agenda, caller.run, ending.outcome);
         if let Some(agenda) = agenda.filter(|_| ending.outcome == Outcome::Done) {

@@ -6,7 +6,7 @@ use chrono::NaiveDate;
 
 use super::Runtime;
 use super::tick::Survey;
-use crate::journal::Result;
+use crate::journal::{Result, Run};
 use crate::protocol::event::Event;
 use crate::protocol::run::Wait;
 use crate::protocol::{RunId, Time};
@@ -68,14 +68,19 @@ impl Runtime {
         Ok(all)
     }
 
+    pub(super) fn announce_start(&self, run: &Run) {
+        let (order, zone) = (&run.order, self.registry.live.present().config.zone);
+        let (agenda, cause, conversation) = (order.agenda.clone(), order.why(zone), order.conversation);
+        self.registry.events.publish(Event::RunStarted { run: run.id, agenda, cause, conversation });
+    }
+
     /// Tells the listeners that the run has ended, or what it waits for.
     pub(super) fn announce_run(&self, id: RunId) -> Result<()> {
         let (journal, events) = (&self.registry.journal, &self.registry.events);
         let Some(run) = journal.read(|db| db.find_run(id))? else { return Ok(()) };
-        if let Some(Wait::Owner { approval, .. }) = run.wait
-            && let Some(asked) = journal.read(|db| db.asked(approval))?
-        {
-            events.publish(Event::Approval(asked.approval.into()));
+        if let Some(Wait::Owner { .. }) = run.wait {
+            let pending = journal.read(|db| db.pending_approvals(self.registry.clock.now()))?.into_iter();
+            pending.filter(|asked| asked.run == id).for_each(|asked| events.publish(Event::Approval(asked.into())));
         }
         if let Some(wait) = &run.wait {
             events.publish(Event::RunWaiting { run: id, reason: wait.to_string() });

@@ -242,7 +242,10 @@ impl<'a> Gate<'a> {
         let call = |name: &str, args| ToolCall { name: name.into(), args, ..ToolCall::default() };
         let skill =
             agenda.skill.as_ref().map(|skill| call("run_skill", json!({ "name": skill.name, "input": skill.input })));
-        let plan = skill.or_else(|| agenda.message.as_ref().map(|text| call("notify", json!({ "text": text }))));
+        let workflow =
+            agenda.workflow.as_ref().map(|it| call("run_workflow", json!({ "name": it.name, "set": it.input })));
+        let plan =
+            skill.or(workflow).or_else(|| agenda.message.as_ref().map(|text| call("notify", json!({ "text": text }))));
         let checklist = agenda.tasks.iter().filter(|task| !task.done).map(|task| format!("\n- {}", task.text));
         let limit = if agenda.each && task.is_none() { 1 } else { CHANGES_PER_RUN };
         Order {

@@ -2,6 +2,7 @@
 
 mod alarm;
 mod brief;
+mod child;
 mod clock;
 mod closing;
 mod conclude;
@@ -25,10 +26,11 @@ mod skill;
 mod slack;
 mod tell;
 mod tick;
+mod turn;
 mod wrap_up;
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore, oneshot};
@@ -53,7 +55,7 @@ pub struct Runtime {
     feed: Mutex<feed::Feed>,
     polls: polls::Polls,
     /// Background runs take turns at the model.
-    lane: Semaphore,
+    lane: Arc<Semaphore>,
     session: tokio::sync::Mutex<()>,
     /// A reason to look now.
     poke: Arc<Notify>,
@@ -71,7 +73,7 @@ struct Desk {
 
 #[derive(Default)]
 struct Vitals {
-    /// The runs that have a task in this process, each with the way to cancel it.
+    /// The runs that are at work in this process, each with the way to cancel it.
     active: HashMap<RunId, Option<oneshot::Sender<String>>>,
     /// What runs that wait for the owner have kept, such as their shell, and until when.
     parked: HashMap<RunId, (Kept, Instant)>,
@@ -97,7 +99,11 @@ struct Outage {
 impl Runtime {
     pub fn new(registry: Registry) -> Arc<Self> {
         let (desk, vitals, feed, polls, session, poke, settled, stop) = Default::default();
-        Arc::new(Self { registry, desk, vitals, feed, polls, lane: Semaphore::new(1), session, poke, settled, stop })
+        let lane = Arc::new(Semaphore::new(1));
+        Arc::new_cyclic(|own: &Weak<Self>| {
+            registry.team.spawn.get_or_init(|| own.clone());
+            Self { registry, desk, vitals, feed, polls, lane, session, poke, settled, stop }
+        })
     }
 
     pub fn poke(&self) {

@@ -5,7 +5,7 @@ use crate::home::Settings;
 use crate::journal::Round;
 use crate::protocol::Time;
 use crate::protocol::effect::Effect;
-use crate::protocol::run::{Cause, Control, Order, Outcome, Step, StepState, effects};
+use crate::protocol::run::{Control, INHERITED, Order, Outcome, Step, StepState, effects};
 use crate::protocol::text::preview;
 
 /// How many times a long task goes on by itself before it asks.
@@ -16,6 +16,7 @@ const CUT_OFF: &str =
 const EMPTY: &str = "Your reply was empty. Call a tool, or give your answer.";
 const NO_ACTION: &str = "No tool call has changed or sent anything. Do the task with a tool now, or finish as blocked.";
 const SEND: &str = "The owner has not got this. Send it with notify, or finish as quiet if it is not worth a message.";
+const TERMS: &str = "You are not done yet: ";
 const UNMET: &str = "The task is not done until this holds: ";
 
 pub struct Facts<'a> {
@@ -47,11 +48,12 @@ pub struct Ending {
     pub wake_at: Option<Time>,
     /// The summary is to be sent as a message.
     pub send: bool,
+    pub verdict: Option<String>,
 }
 
 impl Ending {
     pub fn new(outcome: Outcome, summary: impl Into<String>) -> Self {
-        Self { outcome, summary: summary.into(), wake_at: None, send: false }
+        Self { outcome, summary: summary.into(), wake_at: None, send: false, verdict: None }
     }
 }
 
@@ -70,10 +72,16 @@ pub fn claims_an_end(rounds: &[Round], steps: &[Step]) -> bool {
 /// The end of a run whose one call was given.
 pub fn judge_given(order: &Order, steps: &[Step], unmet: Option<String>) -> Ending {
     let Some(step) = steps.first() else { return Ending::new(Outcome::Failed, "no step ran") };
+    if let Some(Control::Finish { outcome, summary, .. }) = step.control.as_ref().filter(|_| order.cause.is_runtimes())
+    {
+        return Ending::new(*outcome, summary);
+    }
     let outcome = match unmet {
         _ if !step.ok() => Outcome::Failed,
         Some(unmet) => return Ending::new(Outcome::Blocked, format!("{UNMET}{unmet}")),
-        None if order.cause.is_agenda_work() && !effects(steps).any(Effect::is_real) => Outcome::Quiet,
+        None if order.cause.is_agenda_work() && order.job.is_empty() && !effects(steps).any(Effect::is_real) => {
+            Outcome::Quiet
+        }
         None => Outcome::Done,
     };
     let message =
@@ -99,7 +107,7 @@ impl Facts<'_> {
                 "" if reply.cut_off => self
                     .nudge(CUT_OFF, 2)
                     .unwrap_or_else(|| end(Outcome::Failed, "the model's replies were cut off at llm.max_tokens")),
-                "" if self.order.cause == Cause::Owner || !self.acted() => {
+                "" if self.order.cause.wants_answer() || !self.acted() => {
                     self.nudge(EMPTY, 1).unwrap_or_else(|| end(Outcome::Failed, "the model's replies were empty"))
                 }
                 text if reply.cut_off => {
@@ -117,7 +125,7 @@ impl Facts<'_> {
         if let Some((outcome, summary, wake_at)) =
             finish.filter(|(outcome, ..)| failure.is_none() || *outcome == Outcome::Blocked)
         {
-            let answer = if self.order.cause == Cause::Owner && reply.text.trim().len() > summary.len() {
+            let answer = if self.order.cause.wants_answer() && reply.text.trim().len() > summary.len() {
                 reply.text.trim()
             } else {
                 summary
@@ -170,13 +178,39 @@ impl Facts<'_> {
         (earlier.count() < times).then(|| Verdict::Nudge(words.into()))
     }
 
+    /// An answer stands once it keeps the order's terms. A verdict is an argument of `finish`, never a word in the text.
+    fn answer(&self, claimed: Outcome, summary: &str) -> Verdict {
+        let (terms, last) = (&self.order.terms, round_steps(self.steps, self.rounds.len() - 1));
+        let given = last.iter().filter(|step| step.tool == "finish").find_map(|step| step.args["verdict"].as_str());
+        let is_given = |verdict: &&String| given.is_some_and(|it| it.trim().to_lowercase() == verdict.to_lowercase());
+        let verdict = terms.verdicts.iter().find(is_given).cloned();
+        // A call in this very round has a result that the model has not seen.
+        let counts = |step: &Step| step.state != StepState::Denied && last.iter().all(|late| late.slot != step.slot);
+        let used = self.steps.iter().any(|step| terms.must_use.contains(&step.tool) && counts(step));
+        let lacking = match &verdict {
+            _ if !used && !terms.must_use.is_empty() => format!("first call {}", terms.must_use.join(" or ")),
+            None if !terms.verdicts.is_empty() => {
+                format!("call finish with the verdict {}", terms.verdicts.join(" or "))
+            }
+            None if claimed == Outcome::Blocked => return end(claimed, summary),
+            _ => return Verdict::End(Ending { verdict, ..Ending::new(Outcome::Done, summary) }),
+        };
+        if claimed == Outcome::Blocked {
+            return end(claimed, summary);
+        }
+        self.nudge(&format!("{TERMS}{lacking}."), 2).unwrap_or_else(|| {
+            end(Outcome::Failed, format!("the model would not {lacking}: {}", preview(summary, 300)))
+        })
+    }
+
     /// What the model says of its work is a claim. The journal decides.
     fn claim(&self, claimed: Outcome, summary: &str, in_text: bool) -> Verdict {
         let is_task = !self.order.job.is_empty();
-        let last_call = self.steps.iter().rfind(|step| !matches!(step.control, Some(Control::Finish { .. })));
+        let mut own = self.steps.iter().filter(|step| !step.slot.starts_with(INHERITED));
+        let last_call = own.rfind(|step| !matches!(step.control, Some(Control::Finish { .. })));
         match claimed {
+            _ if !self.order.cause.is_agenda_work() => return self.answer(claimed, summary),
             Outcome::Blocked => return end(claimed, summary),
-            _ if !self.order.cause.is_agenda_work() => return end(Outcome::Done, summary),
             Outcome::Continued => return Verdict::End(go_on(self.order, self.steps, summary.into())),
             _ => {}
         }

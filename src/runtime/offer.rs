@@ -16,7 +16,8 @@ struct Listed(Mutex<HashMap<(String, bool), Vec<ToolDef>>>);
 
 pub async fn tools(run: &Run<'_>) -> Result<Vec<ToolDef>, Halt> {
     let ((present, agenda), registry) = (run.now()?, &run.runtime.registry);
-    let mut loaded = Vec::new();
+    let terms = &run.caller.order.terms;
+    let mut loaded: Vec<_> = terms.tools.iter().map(String::as_str).collect();
     for step in &run.steps {
         if let Some(Control::Load(names)) = &step.control {
             loaded.extend(names.iter().map(String::as_str));
@@ -24,6 +25,10 @@ pub async fn tools(run: &Run<'_>) -> Result<Vec<ToolDef>, Halt> {
     }
     let mut tools: Vec<_> =
         registry.offered(&present, &agenda, &loaded).into_iter().map(|entry| entry.def_for(&present)).collect();
+    if let Some(finish) = tools.iter_mut().find(|tool| tool.name == "finish" && !terms.verdicts.is_empty()) {
+        finish.parameters["properties"]["verdict"] = json!({ "type": "string", "enum": terms.verdicts });
+        finish.parameters["required"] = json!(["status", "summary", "verdict"]);
+    }
     let named: Vec<_> =
         agenda.tools.iter().chain(&agenda.allow).map(String::as_str).chain(loaded.iter().copied()).collect();
     let servers: BTreeSet<_> = named.iter().filter_map(|name| server_of(&present, name)).collect();

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use serde_json::json;
-use tokio::sync::SemaphorePermit;
-use tokio::time::Instant;
 
 use super::observer::{self, Ending, Facts, Verdict};
 use super::{Runtime, brief, conversation, pace, planner, reflect, wrap_up};
@@ -17,21 +16,17 @@ use crate::protocol::run::{Cause, Control, Outcome, Step, Wait};
 use crate::protocol::text::preview;
 use crate::registry::{Caller, Halt, Present};
 
-/// A run keeps the lane between its rounds for this long, so that the server can reuse its prompt.
-const TURN: Duration = Duration::from_secs(20);
 const RUN_TIME: Duration = Duration::from_secs(2 * 3600);
 
 pub struct Run<'a> {
     pub runtime: &'a Runtime,
     pub caller: &'a mut Caller,
     pub rounds: Vec<Round>,
+    /// With those of its children.
     pub steps: Vec<Step>,
-    /// None for a run that someone is waiting for: that needs no turn.
-    turn: Option<(SemaphorePermit<'a>, Instant)>,
-    attended: bool,
 }
 
-pub async fn work(runtime: &Runtime, caller: &mut Caller, attended: bool) -> Result<Ending, Halt> {
+pub async fn work(runtime: &Runtime, caller: &mut Caller) -> Result<Ending, Halt> {
     if caller.order.hop > pace::HOPS {
         return Err(Halt::Blocked(format!(
             "agendas woke each other {} times in a row, with nothing new from outside",
@@ -39,14 +34,15 @@ pub async fn work(runtime: &Runtime, caller: &mut Caller, attended: bool) -> Res
         )));
     }
     runtime.open_session(&caller.order).await;
-    let (rounds, steps) = runtime.registry.journal.read(|db| Ok((db.rounds(caller.run)?, db.steps(caller.run)?)))?;
-    let mut run = Run { runtime, caller, rounds, steps, turn: None, attended };
+    let (rounds, steps) =
+        runtime.registry.journal.read(|db| Ok((db.rounds(caller.run)?, db.all_steps(caller.run)?)))?;
+    let mut run = Run { runtime, caller, rounds, steps };
     if let Some(call) = run.caller.order.plan.clone()
         && !super::skill::needs_planner(&mut run, &call).await?
     {
         return run.follow(call).await;
     }
-    run.take_turn().await;
+    runtime.take_turn(run.caller).await;
     let late = || Ending::new(Outcome::Stuck, "it took over two hours");
     let ending = tokio::time::timeout(RUN_TIME, run.rounds()).await.unwrap_or_else(|_| Ok(late()));
     wrap_up::if_spent(&run, ending).await
@@ -54,7 +50,7 @@ pub async fn work(runtime: &Runtime, caller: &mut Caller, attended: bool) -> Res
 
 /// The run's agenda, unless that is gone, held or paused.
 pub fn fit_to_run(present: &Present, caller: &Caller) -> Option<Arc<Agenda>> {
-    let cause = &caller.order.cause;
+    let cause = &caller.origin().cause;
     let shut = |agenda: &Agenda| agenda.held || *cause != Cause::Manual && present.is_paused(agenda);
     caller.agenda(present).filter(|agenda| !cause.is_agenda_work() || !shut(agenda))
 }
@@ -81,7 +77,7 @@ impl Run<'_> {
                     self.note(insight)?;
                 }
             }
-            self.take_turn().await;
+            self.runtime.take_turn(self.caller).await;
             self.plan(window).await?;
         }
     }
@@ -104,17 +100,10 @@ impl Run<'_> {
         Ok((present, agenda))
     }
 
-    async fn take_turn(&mut self) {
-        if !self.attended && self.turn.as_ref().is_none_or(|(_, since)| since.elapsed() > TURN) {
-            self.turn = None;
-            self.turn = self.runtime.lane.acquire().await.ok().map(|permit| (permit, Instant::now()));
-        }
-    }
-
     fn heed_outage(&self, present: &Present, agenda: &Agenda) -> Result<(), Halt> {
         self.runtime
             .outage(present, &agenda.llm)
-            .filter(|_| !self.attended)
+            .filter(|_| !self.caller.attended)
             .map_or(Ok(()), |(cause, _)| Err(Halt::Wait(Wait::Model(cause))))
     }
 
@@ -147,27 +136,29 @@ impl Run<'_> {
         Ok(self.runtime.registry.journal.write(|db| db.save_round(self.caller.run, number, round))?)
     }
 
+    /// One call after the other, but delegates side by side.
     async fn execute(&mut self) -> Result<(), Halt> {
-        let (registry, number) = (&self.runtime.registry, self.rounds.len() - 1);
-        for (index, call) in self.rounds[number].reply.calls.iter().enumerate() {
-            let slot = format!("{number}.{index}");
-            self.now()?;
-            let replayed = self.steps.iter().any(|step| step.slot == slot && (step.ok() || step.failed()));
-            let step = registry.call(self.caller, slot, &call.name, &call.args).await?;
-            if !replayed && !matches!(step.control, Some(Control::Finish { .. })) {
-                let subject = step.args["path"]
-                    .as_str()
-                    .filter(|_| step.ok() && !step.effects.iter().any(|effect| effect.is_act()));
-                let told = subject.map_or_else(|| preview(&step.result, 160), String::from);
-                tracing::info!(
-                    "{}: {}{}: {told}",
-                    self.caller.order.agenda,
-                    step.tool,
-                    if step.ok() { "" } else { " failed" }
-                );
-            }
+        let (this, number) = (&*self, self.rounds.len() - 1);
+        let calls: Vec<_> = this.rounds[number].reply.calls.iter().enumerate().collect();
+        for batch in calls.chunk_by(|(_, a), (_, b)| a.name == "delegate" && b.name == a.name) {
+            let made: Vec<_> = batch.iter().map(|(index, call)| this.make(format!("{number}.{index}"), call)).collect();
+            join_all(made).await.into_iter().filter_map(Result::err).reduce(Halt::or_sooner).map_or(Ok(()), Err)?;
         }
-        self.steps = registry.journal.read(|db| db.steps(self.caller.run))?;
+        self.steps = self.runtime.registry.journal.read(|db| db.all_steps(self.caller.run))?;
+        Ok(())
+    }
+
+    async fn make(&self, slot: String, call: &ToolCall) -> Result<(), Halt> {
+        self.now()?;
+        let replayed = self.steps.iter().any(|step| step.slot == slot && (step.ok() || step.failed()));
+        let step = self.runtime.registry.call(self.caller, slot, &call.name, &call.args).await?;
+        if !replayed && !matches!(step.control, Some(Control::Finish { .. })) {
+            let subject =
+                step.args["path"].as_str().filter(|_| step.ok() && !step.effects.iter().any(|effect| effect.is_act()));
+            let told = subject.map_or_else(|| preview(&step.result, 160), String::from);
+            let failed = if step.ok() { "" } else { " failed" };
+            tracing::info!("{}: {}{failed}: {told}", self.caller.order.agenda, step.tool);
+        }
         Ok(())
     }
 

@@ -16,7 +16,6 @@ use super::{Outage, Runtime, run};
 use crate::journal::{Result, Run};
 use crate::llm::ModelError;
 use crate::protocol::RunId;
-use crate::protocol::event::Event;
 use crate::protocol::run::{Cause, Order, Outcome, Wait};
 use crate::registry::{Caller, Halt, Present};
 
@@ -25,7 +24,7 @@ const RETRY: Duration = Duration::from_secs(15);
 /// How long a run that waits for the owner keeps its shell and its browser.
 const KEEP: Duration = Duration::from_secs(1800);
 /// What a run without a model may take of one result, in tokens.
-const ROOM: usize = 8000;
+pub(super) const ROOM: usize = 8000;
 
 type Active = HashMap<RunId, Option<oneshot::Sender<String>>>;
 
@@ -46,7 +45,12 @@ impl Runtime {
 
     /// Starts an order of the owner's, and does not wait for it.
     pub fn launch(self: &Arc<Self>, order: Order, by_hand: bool) -> std::result::Result<RunId, String> {
-        self.start(order, by_hand).map_err(|error| error.to_string())?
+        self.start(order, by_hand, true).map_err(|error| error.to_string())?
+    }
+
+    /// Starts an order as background work, which takes its turn and waits for a model that is down.
+    pub fn detach(self: &Arc<Self>, order: Order) -> std::result::Result<RunId, String> {
+        self.start(order, false, false).map_err(|error| error.to_string())?
     }
 
     /// Until the run has ended or waits.
@@ -73,6 +77,11 @@ impl Runtime {
     /// For a run that has no task.
     fn cancel_parked(&self, run: &Run, reason: &str) -> Result<()> {
         self.conclude(&caller(run), Ending::new(Outcome::Cancelled, reason))?;
+        self.settled.notify_waiters();
+        if let Some(parent) = run.order.parent {
+            // The runs above it go on without it.
+            self.registry.journal.write(|db| db.resume_run(parent.root))?;
+        }
         self.announce_run(run.id)
     }
 
@@ -128,16 +137,11 @@ impl Runtime {
     pub(super) fn spawn(self: &Arc<Self>, run: Run, attended: bool) {
         let (cancel, cancelled) = oneshot::channel();
         self.vitals.lock().active.insert(run.id, Some(cancel));
-        let (Order { agenda, conversation, .. }, runtime) = (&run.order, self.clone());
-        let cause = run.order.why(self.registry.live.present().config.zone);
-        self.registry.events.publish(Event::RunStarted {
-            run: run.id,
-            agenda: agenda.clone(),
-            cause,
-            conversation: *conversation,
-        });
+        self.announce_start(&run);
+        let runtime = self.clone();
         let task = async move {
-            let live = AssertUnwindSafe(runtime.live(caller(&run), run.wait, attended, cancelled)).catch_unwind();
+            let live =
+                AssertUnwindSafe(runtime.live(Caller { attended, ..caller(&run) }, run.wait, cancelled)).catch_unwind();
             let fault = live
                 .await
                 .map_or(Some("its record broke down".into()), |lived| lived.err().map(|error| error.to_string()));
@@ -155,13 +159,7 @@ impl Runtime {
         tokio::spawn(task.in_current_span());
     }
 
-    async fn live(
-        &self,
-        mut caller: Caller,
-        waited: Option<Wait>,
-        attended: bool,
-        cancelled: oneshot::Receiver<String>,
-    ) -> Result<()> {
+    async fn live(&self, mut caller: Caller, waited: Option<Wait>, cancelled: oneshot::Receiver<String>) -> Result<()> {
         caller.kept = self.vitals.lock().parked.remove(&caller.run).map(|(kept, _)| kept).unwrap_or_default();
         let result = tokio::select! {
             biased;
@@ -169,29 +167,25 @@ impl Runtime {
                 Ok(reason) => Ok(Ending::new(Outcome::Cancelled, reason)),
                 Err(_interrupted) => return Ok(()),
             },
-            result = AssertUnwindSafe(run::work(self, &mut caller, attended)).catch_unwind() => {
+            result = AssertUnwindSafe(run::work(self, &mut caller)).catch_unwind() => {
                 result.unwrap_or_else(|_| Ok(Ending::new(Outcome::Failed, "it broke down on a fault in MantisClaw; the log has more")))
             }
         };
-        // Neither has anyone to come back to.
-        let impatient = caller.order.rehearsal || attended && !caller.order.cause.is_agenda_work();
-        let ending = match result {
+        let ending = match end_or_wait(&caller, result) {
             Ok(ending) => ending,
-            Err(Halt::Blocked(reason)) => Ending::new(Outcome::Blocked, reason),
-            Err(Halt::Model(ModelError::Unavailable { cause, retry_after })) if !impatient => {
-                self.note_outage(&caller.order, &cause, retry_after);
-                return self.park(&caller, Wait::Model(cause), waited);
+            Err(halt) => {
+                if let Halt::Model(ModelError::Unavailable { cause, retry_after }) = &halt {
+                    self.note_outage(&caller.order, cause, *retry_after);
+                }
+                return self.park(&caller, waiting_for(&halt), waited);
             }
-            Err(Halt::Wait(wait)) if !impatient || matches!(wait, Wait::Owner { .. }) => {
-                return self.park(&caller, wait, waited);
-            }
-            Err(halt) => Ending::new(Outcome::Failed, halt.to_string()),
         };
         // An answer that no one waits for, and that no conversation holds, becomes a message.
-        if !attended
-            && caller.order.cause == Cause::Owner
+        if !caller.attended
+            && matches!(caller.order.cause, Cause::Owner | Cause::Workflow(_))
             && caller.order.conversation.is_none()
-            && caller.order.key.is_none()
+            && caller.order.ticket.is_none()
+            && !caller.order.rehearsal
             && ending.outcome != Outcome::Cancelled
         {
             let (chat, now) = (self.registry.live.present().identity.chat.clone(), self.registry.clock.now());
@@ -317,11 +311,17 @@ impl Runtime {
             agenda.hours.as_ref().filter(|_| run.order.cause != Cause::Manual).map(|hours| hours.next_open(now));
         let until = match &run.wait {
             _ if opens > Some(now) => opens,
-            Some(Wait::Owner { approval, .. }) => registry
-                .journal
-                .read(|db| db.asked(*approval))?
-                .filter(|asked| asked.is_pending(now))
-                .map(|asked| asked.approval.lapses),
+            // An answer to any one of its children is reason to go on.
+            Some(own @ Wait::Owner { .. }) => registry.journal.read(|db| {
+                let lapses = |wait: &Wait| match wait {
+                    Wait::Owner { approval, .. } => {
+                        Ok(db.asked(*approval)?.filter(|asked| asked.is_pending(now)).map(|it| it.approval.lapses))
+                    }
+                    _ => Ok(None),
+                };
+                let all: Result<Vec<_>> = db.waits_below(run.id)?.iter().chain([own]).map(lapses).collect();
+                Ok(all?.into_iter().min().flatten())
+            })?,
             Some(Wait::Budget(_)) => {
                 let tomorrow = registry.today(present) + chrono::TimeDelta::days(1);
                 registry
@@ -332,6 +332,29 @@ impl Runtime {
         };
         survey.next = survey.next.into_iter().chain(until).min();
         Ok(until.is_none())
+    }
+}
+
+/// How the run ends, unless it is to wait.
+pub(super) fn end_or_wait(
+    caller: &Caller,
+    result: std::result::Result<Ending, Halt>,
+) -> std::result::Result<Ending, Halt> {
+    // Neither has anyone to come back to.
+    let impatient = caller.order.rehearsal || caller.attended && !caller.origin().cause.is_agenda_work();
+    match result {
+        Ok(_) | Err(Halt::Wait(Wait::Owner { .. })) => result,
+        Err(Halt::Model(ModelError::Unavailable { .. }) | Halt::Wait(_)) if !impatient => result,
+        Err(Halt::Blocked(reason)) => Ok(Ending::new(Outcome::Blocked, reason)),
+        Err(halt) => Ok(Ending::new(Outcome::Failed, halt.to_string())),
+    }
+}
+
+pub(super) fn waiting_for(halt: &Halt) -> Wait {
+    match halt {
+        Halt::Wait(wait) => wait.clone(),
+        Halt::Model(ModelError::Unavailable { cause, .. }) => Wait::Model(cause.clone()),
+        other => Wait::Model(other.to_string()),
     }
 }
 

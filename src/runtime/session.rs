@@ -15,7 +15,7 @@ const RUNS: u32 = 200;
 
 /// A hook on the session's end must not open the next session, or that would end in turn.
 fn belongs_in_a_workpaper(order: &Order) -> bool {
-    !order.rehearsal && !matches!(order.cause, Cause::Tool | Cause::SessionEnd)
+    !order.rehearsal && order.parent.is_none() && !matches!(order.cause, Cause::Tool | Cause::SessionEnd)
 }
 
 impl Runtime {
@@ -89,7 +89,7 @@ impl Runtime {
     }
 
     fn entry(&self, run: &Run) -> anyhow::Result<Value> {
-        let (steps, present) = (self.registry.journal.read(|db| db.steps(run.id))?, self.registry.live.present());
+        let (steps, present) = (self.registry.journal.read(|db| db.all_steps(run.id))?, self.registry.live.present());
         let files: Vec<_> =
             net_changes(effects(&steps)).iter().map(|change| format!("{} {}", change.verb(), change.path)).collect();
         let task = if run.order.task.is_empty() { run.order.why(present.config.zone) } else { run.order.task.clone() };

@@ -284,8 +284,12 @@ impl Runtime {
         self: &Arc<Self>,
         mut order: Order,
         by_hand: bool,
+        attended: bool,
     ) -> Result<std::result::Result<RunId, String>> {
         let (mut desk, journal) = (self.desk.lock(), &self.registry.journal);
+        if let Some(run) = self.holder(&order)? {
+            return Ok(Ok(run.id));
+        }
         let present = self.registry.live.refresh(false).0;
         let open = journal.read(|db| db.open_runs())?;
         let mut records = present.identity.agendas.iter().zip(records::adopt(journal, &present.identity, true)?);
@@ -317,7 +321,7 @@ impl Runtime {
             db.start_run(order, self.registry.clock.now())
         })?;
         let id = run.id;
-        self.spawn(run, true);
+        self.spawn(run, attended);
         Ok(Ok(id))
     }
 }

@@ -18,7 +18,7 @@ const MAX_TOKENS: usize = 300;
 
 pub async fn if_spent(run: &Run<'_>, ending: Result<Ending, Halt>) -> Result<Ending, Halt> {
     let Err(Halt::Model(ModelError::OverBudget(cause))) = ending else { return ending };
-    let (order, mut steps) = (&run.caller.order, run.runtime.registry.journal.read(|db| db.steps(run.caller.run))?);
+    let (order, mut steps) = (&run.caller.order, run.runtime.registry.journal.read(|db| db.all_steps(run.caller.run))?);
     steps.retain(|step| step.state != StepState::Started);
     let summary = sum_up(run, &steps).await.map(|summary| format!(" {summary}")).unwrap_or_default();
     let acts = steps.iter().filter(|step| step.effects.iter().any(Effect::is_real));

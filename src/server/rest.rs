@@ -12,6 +12,7 @@ use crate::protocol::conversation::ConversationCommand;
 use crate::protocol::dispatcher::Client;
 use crate::protocol::memory::{MemoryCommand, USUAL_HITS};
 use crate::protocol::view::{Failure, Response, Why};
+use crate::protocol::workflow::{self, WorkflowCommand};
 
 /// A handler that dispatches a command, and answers with the data of one kind of `Response`, whose type the
 /// description then has from the compiler.
@@ -118,7 +119,7 @@ struct Search {
 }
 
 pub fn routes() -> Vec<Route> {
-    [agent(), runs(), approvals(), conversations()].into_iter().flatten().collect()
+    [agent(), runs(), approvals(), workflows(), conversations()].into_iter().flatten().collect()
 }
 
 fn agent() -> Vec<Route> {
@@ -172,6 +173,19 @@ fn approvals() -> Vec<Route> {
         Route::post("/api/approvals/{id}/answer", "Answer a question that a run asked", reply),
         Route::get("/api/grants", "The lasting permissions that you gave", grants),
         Route::delete("/api/grants/{id}", "Withdraw a lasting permission", revoke),
+    ]
+}
+
+fn workflows() -> Vec<Route> {
+    let list = answer!(Command::Workflow(WorkflowCommand::List) => Workflows);
+    let start = answer!(|path: Path<Name>, start: Json<workflow::Start>|
+        Command::Workflow(WorkflowCommand::Run { name: path.0.name, start: start.0 })
+        => Response::Flowed(flow) | Response::Flow(flow) => flow);
+    let show = answer!(|run: Path<Id>| Command::Workflow(WorkflowCommand::Show { run: run.id }) => Flow);
+    vec![
+        Route::get("/api/workflows", "Every workflow, with its status, its first fault and its latest runs", list),
+        Route::post("/api/workflows/{name}/run", "Run a workflow, and wait for it unless `detach` is true", start),
+        Route::get("/api/runs/{id}/workflow", "A workflow's run: each step's status, input, output and cost", show),
     ]
 }
 

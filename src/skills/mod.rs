@@ -1,7 +1,7 @@
 //! Skills: steps that the runtime carries out, or instructions that the model loads when it needs them.
 
 mod arguments;
-mod condition;
+pub mod condition;
 mod fetch;
 mod index;
 mod install;
@@ -22,6 +22,7 @@ pub use perform::{instructions, perform};
 pub use routine::routine;
 pub use shelf::{Shelf, Stored};
 pub use skill::{Skill, variables};
+pub use template::map_texts;
 
 use crate::markdown::Fault;
 use crate::protocol::text::near_miss;
@@ -51,7 +52,7 @@ fn fault(line: usize, message: impl Into<String>) -> Fault {
 }
 
 /// A sentence to follow another, or nothing.
-fn hint<'a>(wrong: &str, names: impl IntoIterator<Item = &'a str>) -> String {
+pub fn hint<'a>(wrong: &str, names: impl IntoIterator<Item = &'a str>) -> String {
     let near = near_miss(wrong, names, if wrong.len() > 4 { 2 } else { 1 });
     near.map(|name| format!(" Did you mean \"{name}\"?")).unwrap_or_default()
 }

@@ -140,8 +140,7 @@ impl Tool for TokenBudget {
     const SPEC: Spec = Spec::new("token_budget", Group::Analysis, Level::Read);
 
     async fn call(self, cx: &Call<'_>) -> Result<Output, CallError> {
-        let [day, share, run] =
-            cx.registry.limits(&cx.present, &cx.agenda, cx.caller.order.agenda_id, cx.caller.run)?;
+        let [day, share, run] = cx.registry.limits(&cx.present, &cx.agenda, &cx.caller.order, cx.caller.root())?;
         let line = |name: &str, Limit { tokens, money: most, spent, .. }| {
             let most = most.map(|most| format!(" of {}", money(Some(most)))).unwrap_or_default();
             let (used, left) = (spent.tokens, tokens.saturating_sub(spent.tokens));

@@ -86,7 +86,7 @@ impl Tool for Notify {
     }
 }
 
-/// Get more tools: organise (search, move, delete), agenda (schedule, ask), web, code, computer, analysis, body, skills; or a skill by name.
+/// Get more tools: organise (search, move, delete), agenda (schedule, ask), web, code, computer, analysis, body, skills, team (delegate); or a skill by name.
 #[derive(Deserialize, JsonSchema)]
 pub struct LoadTools {
     name: String,

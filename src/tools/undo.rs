@@ -61,7 +61,7 @@ impl Tool for Undo {
     const SPEC: Spec = Spec::new("undo", Group::Runtime, Level::Write);
 
     async fn call(self, cx: &Call<'_>) -> Result<Output, CallError> {
-        let (steps, own) = cx.registry.journal.read(|db| Ok((db.steps(self.run)?, db.steps(cx.caller.run)?)))?;
+        let (steps, own) = cx.registry.journal.read(|db| Ok((db.all_steps(self.run)?, db.steps(cx.caller.run)?)))?;
         let changes = net_changes(effects(&steps));
         let plan = plan(cx, &changes)?;
         let schedules = effects(&steps).filter_map(|effect| match effect {

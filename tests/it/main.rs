@@ -32,5 +32,6 @@ mod skills;
 mod small_models;
 mod taint;
 mod tasks;
+mod team;
 mod terminal;
 mod web;

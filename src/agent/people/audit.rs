@@ -12,6 +12,7 @@ use crate::protocol::Time;
 use crate::protocol::command::Command;
 use crate::protocol::dispatcher::{Actor, Role};
 use crate::protocol::people::{AuditEntry, AuditQuery, Verdict};
+use crate::protocol::team::Assignment;
 use crate::protocol::text::preview;
 use crate::protocol::view::{Failure, Response};
 
@@ -126,7 +127,10 @@ impl Agent {
             Command::Tick | Command::Webhook { .. } => true,
             Command::To { command, .. } => self.is_routine(command),
             // A repeat only asks how the run stands.
-            Command::Assign(it) => self.journal().read(|db| db.run_with_key(&it.key)).is_ok_and(|run| run.is_some()),
+            Command::Assign(it) => self
+                .journal()
+                .read(|db| db.run_with_ticket(&Assignment::ticket(&it.key)))
+                .is_ok_and(|run| run.is_some()),
             _ => false,
         }
     }

@@ -169,7 +169,7 @@ impl Agent {
     async fn classify(&self, heard: &str, persona: &Persona) -> Wish {
         let (registry, present) = (self.registry(), self.present());
         let chat = &present.identity.chat;
-        let Ok([day, own, _]) = registry.limits(&present, chat, 0, 0) else { return Wish::Chat };
+        let Ok([day, own, _]) = registry.limits(&present, chat, &Order::default(), 0) else { return Wish::Chat };
         let purse = |quote| {
             let room = day.room(&quote).and_then(|in_day| Ok(in_day.min(own.room(&quote)?).min(quote.reply)));
             room.map_err(ModelError::OverBudget)

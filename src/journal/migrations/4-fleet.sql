@@ -1,6 +1,3 @@
--- An agent makes one run for each key of an assignment.
-CREATE INDEX runs_by_key ON runs (json_extract("order", '$.key')) WHERE json_extract("order", '$.key') IS NOT NULL;
-
 CREATE TABLE fleet_tasks (
     id        INTEGER PRIMARY KEY,
     text      TEXT NOT NULL,

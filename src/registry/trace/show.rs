@@ -23,7 +23,12 @@ pub fn show(
     let (order, journal) = (&caller.order, &registry.journal);
     let task = agenda.tasks.iter().find(|task| task.key == order.job);
     let mut interest = Interest::new(present, agenda, task);
-    if order.cause == Cause::Owner {
+    let handed_down = order.cause.is_handed_down();
+    if handed_down {
+        interest.named.clear();
+    }
+    // What is on disk need not be what the rehearsal has made of a file; reading it tells.
+    if order.cause == Cause::Owner || handed_down && !order.rehearsal {
         interest.name_from(order.attachments.iter().map(|file| file.path.clone()).chain(named_paths(&order.task)));
     }
     let dep = |path: &str| journal.read(|db| db.dep(caller.job(), path));
@@ -41,7 +46,7 @@ pub fn show(
         let known = dep(&path)?;
         let is_output = known.as_ref().is_some_and(|dep| dep.role == Role::Output);
         if !(woken && (is_output || order.changed.contains(&path))) {
-            named.push((path, known.is_none()));
+            named.push((path, known.is_none() || handed_down));
         }
     }
 

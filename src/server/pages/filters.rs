@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::protocol::Time;
 use crate::protocol::desk::Overview;
-use crate::protocol::text::preview;
+use crate::protocol::text::{preview, shorten};
 use crate::protocol::view::StepView;
 
 /// As short as it can be and still be clear: `14:05`, `Mon 14:05`, `3 Jan` or `3 Jan 2026`.
@@ -59,6 +59,12 @@ pub fn rough(number: &u64, _: &dyn Values) -> Result<String> {
 #[filter_fn]
 pub fn line(text: &str, _: &dyn Values, chars: usize) -> Result<String> {
     Ok(preview(text, chars))
+}
+
+/// As much of a long text as a page should hold.
+#[filter_fn]
+pub fn glimpse(text: &str, _: &dyn Values) -> Result<String> {
+    Ok(shorten(text, 4000, |_| "…".into()).into())
 }
 
 #[filter_fn]

@@ -45,8 +45,8 @@ pub struct Edit {
 
 #[derive(Template)]
 #[template(path = "panels/verdict.html")]
-struct Verdict {
-    saving: Saving,
+pub struct Verdict {
+    pub saving: Saving,
 }
 
 pub async fn save(visit: Visit, Json(Edit { file, text, version }): Json<Edit>) -> Part {

@@ -24,6 +24,7 @@ macro_rules! desk {
 mod assets;
 mod chart;
 mod chat;
+mod diagram;
 mod filters;
 mod frame;
 mod inspect;
@@ -34,6 +35,7 @@ mod plugins;
 mod prose;
 mod voice;
 mod work;
+mod workflows;
 
 use axum::Router;
 use axum::routing::{get, post};
@@ -47,6 +49,9 @@ pub fn router() -> Router {
         .route("/agendas", get(frame::page(work::agendas)))
         .route("/runs", get(frame::page(work::runs)))
         .route("/run", get(frame::page(work::run)))
+        .route("/workflows", get(frame::page(workflows::list)))
+        .route("/workflow", get(frame::page(workflows::editor)))
+        .route("/flow", get(frame::page(workflows::flow)))
         .route("/inbox", get(frame::page(work::inbox)))
         .route("/usage", get(frame::page(chart::usage)))
         .route("/memory", get(frame::page(memory::search)))
@@ -76,5 +81,7 @@ pub fn router() -> Router {
         .route("/panel/folder", get(panels::folder))
         .route("/panel/voice", get(voice::panel))
         .route("/panel/prose", post(chat::prose))
+        .route("/panel/workflow/validate", post(workflows::validate))
+        .route("/panel/workflow/save", post(workflows::save))
         .route("/panel/save", post(inspect::save))
 }
