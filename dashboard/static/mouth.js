@@ -80,10 +80,11 @@ export async function speak(delivery, context, signal) {
   while (voice && sentences.length && !signal.aborted && (await utter(sentences[0], voice, delivery.rate, signal))) {
     sentences.shift();
   }
+  const hushed = new Promise((over) => signal.addEventListener("abort", () => over([])));
   let playing = Promise.resolve();
   for (const sentence of sentences) {
     if (signal.aborted) return;
-    const [buffer] = await Promise.all([synthesise(sentence, context), playing]);
+    const [buffer] = await Promise.race([hushed, Promise.all([synthesise(sentence, context), playing])]);
     if (!signal.aborted) playing = play(buffer, context, signal);
   }
   await playing;

@@ -18,7 +18,7 @@ let session;
 /** Ends the answer that is being spoken. */
 let hush = new AbortController();
 
-/** @param {keyof PHASES} phase */
+/** @param {keyof typeof PHASES} phase */
 function show(phase) {
   const [panel, label] = [byId("voice", HTMLElement), byId("phase", HTMLElement)];
   if (!panel || !label || panel.dataset.phase === phase) return;
@@ -73,7 +73,7 @@ async function openEar(context, signal) {
 
 /**
  * @param {AudioWorkletNode} ear
- * @param {(phase: keyof PHASES) => void} enter
+ * @param {(phase: keyof typeof PHASES) => void} enter
  * @returns {Promise<Blob>}
  */
 function utterance(ear, enter) {
@@ -91,7 +91,7 @@ function utterance(ear, enter) {
 async function converse(signal) {
   const context = new AudioContext();
   signal.addEventListener("abort", () => context.close());
-  /** @param {keyof PHASES} phase */
+  /** @param {keyof typeof PHASES} phase */
   const enter = (phase) => signal.aborted || show(phase);
   /** @param {unknown} error */
   const tell = (error) => signal.aborted || toast(error);

@@ -84,8 +84,10 @@ pub fn judge_given(order: &Order, steps: &[Step], unmet: Option<String>) -> Endi
         }
         None => Outcome::Done,
     };
-    let message =
-        step.args["text"].as_str().filter(|_| step.ok() && step.tool == "notify" && order.cause.is_agenda_work());
+    let message = match &step.control {
+        Some(Control::Finish { summary, .. }) if order.cause == Cause::Owner => Some(summary.as_str()),
+        _ => step.args["text"].as_str().filter(|_| step.ok() && step.tool == "notify" && order.cause.is_agenda_work()),
+    };
     Ending::new(outcome, message.unwrap_or(&step.result))
 }
 

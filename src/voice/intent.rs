@@ -48,8 +48,8 @@ const RULES: [(&str, &str); 21] = [
     ("male_voice", r"(?:sprich mit|nimm|benutze)(?: eine[rn]?)? männliche[rn]? stimme"),
     ("female_voice", r"(?:SWITCH (?:female|woman's|feminine) voice|(?:change|set|make) your voice(?: to)? female)"),
     ("female_voice", r"(?:sprich mit|nimm|benutze)(?: eine[rn]?)? weibliche[rn]? stimme"),
-    ("faster", r"(?:TALK (?:faster|fast|quicker|(?:more )?quickly|schneller|schnell)|speed up)"),
-    ("slower", r"(?:TALK (?:slower|slow|(?:more )?slowly|langsamer|langsam)|slow down)"),
+    ("faster", r"(?:TALK (?:faster|fast|quicker|(?:more )?quickly|schneller|schnell)|speed up|TOO slow(?:ly)?)"),
+    ("slower", r"(?:TALK (?:slower|slow|(?:more )?slowly|langsamer|langsam)|slow down|TOO (?:fast|quickly))"),
     ("normal_speed", r"TALK (?:normally|normal|at (?:a |your )?(?:normal|usual) (?:speed|pace))"),
     (
         "personality",
@@ -86,7 +86,8 @@ const RULES: [(&str, &str); 21] = [
     ("tokens", r"how many tokens (?:have|did) (?:you|we) (?:used?|spen[dt])(?: today)?"),
     ("who_are_you", r"(?:what(?:'s| is) your name|who are you|wie hei(?:ß|ss)t du)"),
 ];
-const SHORTHAND: [(&str, &str); 4] = [
+const SHORTHAND: [(&str, &str); 5] = [
+    ("TOO", r"you(?:'re| are)? (?:speak|talk)(?:ing)?(?: way| much| a bit)? too"),
     ("NAME", r"[^ ]+(?: [^ ]+){0,2}?"),
     ("SWITCH", r"(?:use|switch to|change to|(?:speak|talk) (?:with|in))(?: an?| the| your)?"),
     ("TALK", r"(?:speak|talk|sprich|rede)(?: a(?: little)? bit| a little| bitte| etwas)*"),
@@ -101,7 +102,7 @@ const NO_NAME: &str =
     r"^(?:back|later|soon|tomorrow|tonight|again|when|in|at|on|after|if|a|an|not|what|nice|funny|weird|cool)\b";
 
 /// Words of the assistant or its state, which make a sentence worth a model's look.
-const CUES: &str = r"\b(?:yourself|your (?:name|voice|personality|tone|speed)|(?:speak|talk|sound)(?:ing)?|projects?|milestones?|work ?papers?|agendas?|approvals?|tokens|heartbeat)\b";
+const CUES: &str = r"\b(?:yourself|(?:go|went) by|voice|your (?:name|personality|tone|speed)|(?:speak|talk|sound)(?:ing)?|projects?|milestones?|work ?papers?|agendas?|approvals?|tokens|heartbeat)\b";
 /// With none of these, a sentence is likely in a language that the cues miss.
 const ENGLISH: &str =
     r"\b(?:the|is|are|you|your|it|to|of|and|for|my|what|how|this|that|please|hello|hi|thanks|yes|no|good|tell|i)\b";
@@ -164,6 +165,11 @@ pub fn by_rules(said: &str, now: &Persona) -> Option<Wish> {
     let several = (parts.len() > 1).then(|| parts.into_iter().try_fold(Change::default(), together)).flatten();
     let is_plain_chat = || find(CUES, &said).is_none() && (find(ENGLISH, &said).is_some() || !said.contains(' '));
     several.map(Wish::Identity).or_else(|| clause(&said)).or_else(|| is_plain_chat().then_some(Wish::Chat))
+}
+
+/// It asks for a fact, in English, and for nothing to be done.
+pub fn is_question(said: &str) -> bool {
+    find(r"^(?:how|what|which|where|when|is|are|did|has|have)\b[^.!?]*\??$", said).is_some()
 }
 
 /// One choice from a flat list, after examples: that much a small model does well.

@@ -25,7 +25,13 @@ pub fn speakable(markdown: &str) -> String {
                 TagEnd::Paragraph | TagEnd::Heading(_) | TagEnd::Item | TagEnd::TableHead | TagEnd::TableRow,
             ) => {
                 text.truncate(text.trim_end_matches([' ', ',']).len());
-                text += if text.is_empty() || text.ends_with(['.', '!', '?', ':', '。']) { " " } else { ". " };
+                text += if text.is_empty()
+                    || text.trim_end_matches(['"', '”', ')']).ends_with(['.', '!', '?', ':', '。'])
+                {
+                    " "
+                } else {
+                    ". "
+                };
             }
             Event::SoftBreak | Event::HardBreak | Event::InlineHtml(_) => text.push(' '),
             _ => {}

@@ -27,12 +27,12 @@ export function steps(...replies) {
   };
 }
 
-export function launch() {
+export function launch(args = []) {
   const folders = (process.env.PATH ?? "").split(path.delimiter);
   const names = ["chromium", "chromium-browser", "google-chrome"];
   const executablePath = names.flatMap((name) => folders.map((folder) => path.join(folder, name))).find(fs.existsSync);
   assert(executablePath, "these tests need chromium on PATH");
-  return chromium.launch({ executablePath, args: QUIET });
+  return chromium.launch({ executablePath, args: [...QUIET, ...args] });
 }
 
 async function listening(server) {
@@ -75,7 +75,7 @@ export class Rig {
   #port;
   #daemon;
 
-  async start(files = {}) {
+  async start(files = {}, variables = {}) {
     const base_url = `http://127.0.0.1:${await listening(this.#model)}/v1`;
     const settings = {
       runtime: { heartbeat_interval: "300ms", settle: "20ms", identity_settle: "20ms", timezone: "UTC", max_retries: 0 },
@@ -84,7 +84,7 @@ export class Rig {
     };
     const all = { "config/default.yaml": JSON.stringify(settings), "identity/agenda.md": "# Agenda\n", ...files };
     Object.entries(all).forEach(([name, text]) => this.write(name, text));
-    const env = { PATH: process.env.PATH, HOME: this.#home, MANTISCLAW_API_KEY: TOKEN };
+    const env = { ...variables, PATH: process.env.PATH, HOME: this.#home, MANTISCLAW_API_KEY: TOKEN };
     this.#daemon = spawn(PROGRAM, ["--home", this.#home, "run", "--port", "0"], { env, stdio: ["ignore", "ignore", "pipe"] });
     this.#port = await new Promise((found, failed) => {
       let log = "";
@@ -135,12 +135,13 @@ let browser;
 
 /**
  * A test with a signed-in page. It fails on any error in the console that `expected` does not match (a breach of the
- * content policy is one), on any dialog that it did not wait for, and on any request to another site.
+ * content policy is one), on any dialog that it did not wait for, and on any request to another site. A file's
+ * scenarios share one Chromium, with the `args` of the first.
  */
-export function scenario(name, { files, viewport = { width: 1440, height: 900 }, expected }, body) {
+export function scenario(name, { files, variables, args, viewport = { width: 1440, height: 900 }, expected }, body) {
   test(name, async (t) => {
     const [rig, faults] = [new Rig(), []];
-    const page = await (await (browser ??= launch())).newPage({ viewport });
+    const page = await (await (browser ??= launch(args))).newPage({ viewport });
     t.after(() => page.close().then(() => rig.stop()));
     // The limit only keeps a broken test from hanging.
     page.setDefaultTimeout(60_000);
@@ -151,7 +152,7 @@ export function scenario(name, { files, viewport = { width: 1440, height: 900 },
     });
     page.on("request", (request) => request.url().startsWith(rig.url) || faults.push(request.url()));
     page.on("dialog", (dialog) => dialog.type() === "alert" && dialog.dismiss(faults.push(dialog.message())));
-    await rig.start(files);
+    await rig.start(files, variables);
     await rig.signIn(page);
     await body(page, rig);
     assert.deepEqual(faults, []);

@@ -34,4 +34,5 @@ mod taint;
 mod tasks;
 mod team;
 mod terminal;
+mod voice;
 mod web;

@@ -143,11 +143,11 @@ impl Agent {
                 order.plan = answer(wording::confirmation(&change, &self.change_persona(change.clone())?));
                 Intent::Identity
             }
-            Wish::System(topic) if is_sure => {
+            Wish::System(topic) if is_sure || intent::is_question(heard) => {
                 order.plan = answer(self.report(topic).await?);
                 Intent::System
             }
-            // The model may have taken a task for a question, so it gets the facts and keeps its tools.
+            // It may be a task after all, or in another language, so a model gets the facts and keeps its tools.
             Wish::System(topic) => {
                 order.manner = format!("{}\nTrue now: {}", wording::manner(&persona), self.report(topic).await?);
                 Intent::System

@@ -29,6 +29,8 @@ const PAUSE: usize = RATE as usize / 10;
 const PAUSES: usize = 50;
 /// So many tokens that only repeat themselves are the model running in a circle.
 const CIRCLE: usize = 24;
+/// Whisper's own rule trusts any words that the model is sure of, and it is sure of "you" for a knock on the table.
+const SURELY_NO_SPEECH: f64 = 0.8;
 
 #[derive(Deserialize)]
 struct Generation {
@@ -135,7 +137,7 @@ impl Whisper {
             }
         }
         let unsure = sureness.iter().sum::<f64>() / (sureness.len() as f64) < spec::LOGPROB_THRESHOLD;
-        if f64::from(chance(self.no_speech)) > spec::NO_SPEECH_THRESHOLD && unsure {
+        if f64::from(chance(self.no_speech)) > if unsure { spec::NO_SPEECH_THRESHOLD } else { SURELY_NO_SPEECH } {
             return Ok(Vec::new());
         }
         *language = spoken;

@@ -51,6 +51,8 @@ pub struct Rig {
     pub model: Model,
     pub clock: Arc<TestClock>,
     pub tools: fn() -> Toolbox,
+    /// The variables that the agent starts with.
+    pub env: Env,
     settings: Value,
     agent: tokio::sync::Mutex<Option<(Arc<Agent>, Arc<Hub>)>>,
 }
@@ -74,8 +76,16 @@ impl Rig {
             "dashboard": { "port": 0 },
         });
         let clock = Arc::new(TestClock(Mutex::new("2027-01-04T12:00:00Z".parse().unwrap())));
-        let mut rig =
-            Self { scratch, home, model, clock, tools: mantisclaw::tools::builtin, settings, agent: None.into() };
+        let mut rig = Self {
+            scratch,
+            home,
+            model,
+            clock,
+            tools: mantisclaw::tools::builtin,
+            env: Env::new(),
+            settings,
+            agent: None.into(),
+        };
         rig.set("budget", "tokens_per_day", 2_000_000);
         rig.agenda(agenda);
         std::fs::remove_file(rig.path("WORKSPACE/inbox.md")).unwrap();
@@ -120,8 +130,15 @@ impl Rig {
         if agent.is_none() {
             let (home, clock, tools) = (self.home.clone(), self.clock.clone(), (self.tools)());
             let access = Access::Daemon(agent::lock(&home).await.unwrap());
-            let setup =
-                Setup { home, env: Env::new(), flags: json!({}), clock, tools, program: PROGRAM.into(), logs: None };
+            let setup = Setup {
+                home,
+                env: self.env.clone(),
+                flags: json!({}),
+                clock,
+                tools,
+                program: PROGRAM.into(),
+                logs: None,
+            };
             let opened = Agent::open(setup, access).await.unwrap();
             let hub = Hub::attach(&opened, |_| {});
             hub.start();

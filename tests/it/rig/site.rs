@@ -18,9 +18,9 @@ impl Site {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (host, hits) = (listener.local_addr().unwrap().to_string(), Arc::<Mutex<Vec<_>>>::default());
         let kept = hits.clone();
-        let router = axum::Router::new().fallback(move |parts: Parts, body: String| {
+        let router = axum::Router::new().fallback(move |parts: Parts, body: axum::body::Bytes| {
             let response: Response = answer(&parts).into_response();
-            kept.lock().push((parts, body));
+            kept.lock().push((parts, String::from_utf8_lossy(&body).into_owned()));
             async { response }
         });
         tokio::spawn(async { axum::serve(listener, router).await });
