@@ -23,6 +23,7 @@ export async function dispatch(command) {
 function report({ kind, data }) {
   if (kind === "transcript") return `/?chat=${data.id}`;
   if (kind === "flow") return `/flow?id=${data.run}`;
+  if (kind === "fleet") return `/fleet/task?id=${data.data.id}`;
   if (kind === "ran") return `/run?id=${data.id}`;
   if (kind === "answered" && !["done", "quiet"].includes(data.outcome)) throw new Error(data.summary);
   const unwell = kind === "checkups" && data[0]?.checkup?.failed[0];

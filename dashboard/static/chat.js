@@ -1,7 +1,7 @@
 /** The composer, and replies while they arrive. */
 
 import { dispatch } from "./actions.js";
-import { all, around, byId, fragment, merged, toast } from "./dom.js";
+import { AGENT, all, around, byId, fragment, merged, toast } from "./dom.js";
 import { morph } from "./morph.js";
 import { go } from "./navigate.js";
 import { refresh } from "./regions.js";
@@ -76,8 +76,8 @@ async function send(form) {
     const { data } = await dispatch({ chat: { message, conversation: Number(id) || null, attachments, wait: false } });
     // Only now, so that a message that could not be sent is not lost; and only what was sent.
     box.value = box.value.replace(message, "");
-    sessionStorage.removeItem(`draft-${id}`);
-    sessionStorage.setItem(`draft-${data.conversation}`, box.value);
+    sessionStorage.removeItem(`draft${AGENT}-${id}`);
+    sessionStorage.setItem(`draft${AGENT}-${data.conversation}`, box.value);
     attach([]);
     if (!id) await go(`/?chat=${data.conversation}`);
     document.querySelector(".chat .scroll")?.scrollTo(0, 0);
@@ -92,7 +92,7 @@ async function send(form) {
 document.addEventListener("arrived", () => {
   const box = field();
   if (!box) return;
-  box.value ||= sessionStorage.getItem(`draft-${chat()}`) ?? "";
+  box.value ||= sessionStorage.getItem(`draft${AGENT}-${chat()}`) ?? "";
   // On a phone the keyboard would cover half of the page.
   if (matchMedia("(pointer: fine)").matches) box.focus();
   attach(attached);
@@ -115,7 +115,7 @@ document.addEventListener("keydown", (event) => {
 });
 
 document.addEventListener("input", ({ target }) => {
-  if (target === field()) sessionStorage.setItem(`draft-${chat()}`, field()?.value ?? "");
+  if (target === field()) sessionStorage.setItem(`draft${AGENT}-${chat()}`, field()?.value ?? "");
   if (target instanceof HTMLInputElement && target.files && target.form?.id === "composer") {
     attach([...attached, ...target.files]);
     target.value = "";

@@ -1,5 +1,34 @@
 /** Small helpers for elements and requests. */
 
+/** What only a hub has, and what names its agent already. */
+const SETTLED = /^\/(agents|audit|fleet|keys|people|signin|signout|static)\b/;
+
+/** @param {string} path */
+export function agentOf(path) {
+  return /^\/agents\/[^/]+/.exec(path)?.[0] ?? "";
+}
+
+/** `/agents/NAME` on the pages of one of a hub's agents, and otherwise empty. */
+export const AGENT = agentOf(location.pathname);
+
+/**
+ * The server writes addresses as if its agent were the only one.
+ * @param {string} address
+ */
+export function here(address) {
+  return /^\/(?!\/)/.test(address) && !SETTLED.test(address) ? AGENT + address : address;
+}
+
+/**
+ * Points what the server rendered at this page's agent.
+ * @param {ParentNode} rendered
+ */
+export function adopt(rendered) {
+  for (const name of AGENT ? ["href", "action"] : []) {
+    all(`[${name}]`, rendered).forEach((element) => element.setAttribute(name, here(element.getAttribute(name) ?? "")));
+  }
+}
+
 /**
  * The nearest element around an event's target that matches.
  * @param {Event} event
@@ -37,7 +66,7 @@ export async function request(url, content) {
   const body = typeof content === "object" && !(content instanceof Blob) ? JSON.stringify(content) : content;
   const type = content instanceof Blob ? content.type : body === content ? "text/plain" : "application/json";
   const headers = { "x-partial": "1", "content-type": type };
-  const response = await fetch(url, { method: body === undefined ? "GET" : "POST", headers, body }).catch(() => {
+  const response = await fetch(here(url), { method: body === undefined ? "GET" : "POST", headers, body }).catch(() => {
     throw new Error("The agent cannot be reached.");
   });
   if (response.status === 401) location.assign("/signin");
@@ -63,6 +92,7 @@ export async function fragment(url, content) {
   if (!response.headers.get("content-type")?.includes("html")) throw await refusal(response);
   const template = document.createElement("template");
   template.innerHTML = await response.text();
+  adopt(template.content);
   return template.content;
 }
 

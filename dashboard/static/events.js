@@ -1,9 +1,9 @@
 /** The daemon's event stream. It is all that an open dashboard listens to: nothing polls. */
 
-import { request } from "./dom.js";
+import { here, request } from "./dom.js";
 import { refresh } from "./regions.js";
 
-const NAMES = ["tick", "run_started", "step", "run_waiting", "run_finished", "approval", "message", "problem", "progress"];
+const NAMES = ["tick", "run_started", "step", "run_waiting", "run_finished", "approval", "message", "problem", "progress", "fleet"];
 /** A browser gives one site six connections, so tabs that nobody looks at give theirs back. */
 const HIDDEN_MS = 5_000;
 const RETRY_MS = 2_000;
@@ -30,7 +30,7 @@ export function listen(onToken) {
   let dropped = false;
 
   function connect() {
-    const source = (stream = new EventSource(`/api/events?after=${last}`));
+    const source = (stream = new EventSource(here(`/api/events?after=${last}`)));
     for (const name of [...NAMES, "token", "reset"]) {
       source.addEventListener(name, (event) => {
         last = event.lastEventId;

@@ -1,6 +1,6 @@
 /** Links and filters replace only the centre column, so the sides and the event stream stay as they are. */
 
-import { all, around, byId, fragment, toast } from "./dom.js";
+import { AGENT, agentOf, all, around, byId, fragment, here, toast } from "./dom.js";
 import { catchUp, refresh } from "./regions.js";
 
 const FILTER_MS = 150;
@@ -10,9 +10,10 @@ let shown = location.pathname + location.search;
 let visits = 0;
 
 function markCurrent() {
+  const page = location.pathname.slice(AGENT.length).replace(/(?<=.)\/.*/, "") || "/";
   for (const link of all(".top a, .side a").filter((link) => link instanceof HTMLAnchorElement)) {
     const sections = link.dataset.section?.split(" ");
-    const current = sections ? sections.includes(location.pathname) : link.search && link.search === location.search;
+    const current = sections ? sections.includes(page) : link.search && link.search === location.search;
     link.ariaCurrent = current ? "page" : null;
   }
 }
@@ -27,7 +28,9 @@ function mayLeave() {
  * @param {boolean} isNew False if the browser's history has it already.
  */
 async function show(address, isNew) {
-  const [url, visit] = [new URL(address, location.href), ++visits];
+  const [url, visit] = [new URL(here(address), location.href), ++visits];
+  // Another agent has other sides, and another event stream.
+  if (agentOf(url.pathname) !== AGENT) return location.assign(url);
   const main = (await fragment(url.href)).getElementById("main");
   if (!main || visit !== visits) return;
   if (isNew && url.href !== location.href) history.pushState(null, "", url);

@@ -108,7 +108,7 @@ impl Client {
 
     pub async fn send(&self, command: Command) -> Answer {
         if let Some((hub, name)) = self.hub().filter(|_| !command.downloads()) {
-            return Box::pin(hub.send(Command::To { agent: name.into(), command: command.into() })).await;
+            return Box::pin(hub.send(command.to(name))).await;
         }
         self.expect_home()?;
         let access = match command.downloads() {

@@ -194,7 +194,7 @@ impl Fleet for Hub {
             FleetCommand::Restart { name } => return done(self.control(&name, Control::Restart).await?),
             FleetCommand::Delete { name } => return done(self.control(&name, Control::Delete).await?),
             FleetCommand::Restore { name } => return done(self.restore(&name).await?),
-            FleetCommand::Allow { from, to, delegate, query } => return done(self.allow(&from, &to, delegate, query)?),
+            FleetCommand::Allow { from, to, may } => return done(self.allow(&from, &to, may)?),
             FleetCommand::Forbid { from, to } => return done(self.forbid(&from, &to)?),
             FleetCommand::Template(command) => return self.template(command).await,
             FleetCommand::List => FleetView::Cards(overview::cards(self.members(), load().as_ref()).await),

@@ -9,7 +9,7 @@ use super::Hub;
 use super::relay::{Progress, Relay};
 use crate::protocol::RunId;
 use crate::protocol::dispatcher::Actor;
-use crate::protocol::fleet::Permission;
+use crate::protocol::fleet::{Permission, Rights};
 use crate::protocol::run::Outcome;
 use crate::protocol::team::{Assignment, Peers, Report};
 use crate::protocol::text::preview;
@@ -26,18 +26,12 @@ impl Hub {
         Arc::new(Line { hub: Arc::downgrade(self), from: from.into() })
     }
 
-    pub(super) fn allow(
-        self: &Arc<Self>,
-        from: &str,
-        to: &str,
-        delegate: bool,
-        query: bool,
-    ) -> Result<String, Failure> {
+    pub(super) fn allow(self: &Arc<Self>, from: &str, to: &str, may: Rights) -> Result<String, Failure> {
         let (from, to) = (self.proper_name(from)?, self.proper_name(to)?);
         if from == to {
             return Err(Failure::wrong_call("name two agents; one needs no permission to delegate to itself"));
         }
-        let permission = Permission { from, to, delegate: delegate || !query, query: query || !delegate };
+        let permission = Permission { from, to, delegate: may != Rights::Query, query: may != Rights::Delegate };
         self.agent.journal().write(|db| db.permit(&permission))?;
         self.changed();
         Ok(format!("Toward {}, {} may now {}.", permission.to, permission.from, permission.words()))

@@ -177,18 +177,21 @@ impl Hub {
 
     async fn save_template(self: &Arc<Self>, draft: Draft) -> Result<String, Failure> {
         let known = self.known_template(&draft.name).ok();
-        let old = match (draft.from.filter(|agent| !agent.is_empty()), &known) {
-            (Some(agent), _) => self.template_of(&agent).await?,
+        let from = draft.from.filter(|agent| !agent.is_empty());
+        let old = match (&from, &known) {
+            (Some(agent), _) => self.template_of(agent).await?,
             (None, Some(name)) => self.read_template(name)?,
             (None, None) => Template::default(),
         };
+        // A field left empty clears what a template had, but not what is copied from an agent.
+        let given = |field: Option<String>| field.filter(|text| from.is_none() || !text.is_empty());
         let name = known.unwrap_or(draft.name);
         self.write_template(Template {
             name: name.clone(),
             description: draft.description.or(old.description),
-            backend: draft.backend.or(old.backend),
-            model: draft.model.or(old.model),
-            prompt: draft.prompt.or(old.prompt),
+            backend: given(draft.backend).or(old.backend),
+            model: given(draft.model).or(old.model),
+            prompt: given(draft.prompt).or(old.prompt),
             files: old.files,
         })?;
         Ok(format!("Saved. `mantisclaw fleet spawn NAME --template {name}` makes an agent of it."))

@@ -195,6 +195,14 @@ fn json_object(text: &str) -> Result<serde_json::Value, serde_json::Error> {
 }
 
 impl Command {
+    /// The same for one of the hub's agents, unless only a hub has it.
+    pub fn to(self, agent: &str) -> Self {
+        match self {
+            Self::Fleet(_) | Self::To { .. } | Self::User(_) | Self::Key(_) | Self::Audit(_) => self,
+            _ => Self::To { agent: agent.into(), command: self.into() },
+        }
+    }
+
     /// It acts, but outside the home: it needs neither the lock nor the daemon, and can show its progress.
     pub fn downloads(&self) -> bool {
         matches!(self, Self::Model(ModelCommand::Pull { .. }))

@@ -135,12 +135,15 @@ impl<T> Slice<T> {
 pub struct Overview {
     pub name: String,
     pub owner: Option<String>,
+    pub running: bool,
     pub health: Health,
     pub now: Time,
     pub zone: chrono_tz::Tz,
     pub tokens_today: u64,
     pub budget: u64,
     pub agendas: usize,
+    /// Those that it is the hub of.
+    pub agents: usize,
     /// Calls and questions that wait for the owner.
     pub requests: usize,
     pub problems: Vec<Problem>,

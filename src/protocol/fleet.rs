@@ -5,7 +5,7 @@ use std::io::Read;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use clap::{Args, Subcommand};
+use clap::{Args, Subcommand, ValueEnum};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -87,14 +87,9 @@ pub enum FleetCommand {
     Allow {
         from: String,
         to: String,
-        /// It may have work done, and learns only how that ended [default: both]
-        #[arg(long)]
+        #[arg(long, value_enum, default_value_t)]
         #[serde(default)]
-        delegate: bool,
-        /// It may read the answers, and the other only reads for it [default: both]
-        #[arg(long)]
-        #[serde(default)]
-        query: bool,
+        may: Rights,
     },
     /// Withdraw what one agent may ask of another
     Forbid { from: String, to: String },
@@ -108,6 +103,18 @@ pub enum FleetCommand {
     /// What new agents can be made from
     #[command(subcommand)]
     Template(TemplateCommand),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Rights {
+    /// Have work done, and read the answer
+    #[default]
+    Both,
+    /// Have work done, and learn only how it ended
+    Delegate,
+    /// Ask, and read the answer; the other agent only reads
+    Query,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Subcommand)]

@@ -11,6 +11,7 @@ use axum::http::header::CONTENT_LENGTH;
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
+use super::fleet::Addressee;
 use super::front::Refusal;
 use super::guard::{Guard, bearer, header, same};
 use super::rest::{Done, Name};
@@ -37,7 +38,11 @@ pub fn route() -> Route<Arc<Guard>> {
 
 async fn receive(State(guard): State<Arc<Guard>>, hook: Path<Name>, request: Request) -> Result<Response, Refusal> {
     let (name, headers) = (hook.0.name, request.headers().clone());
-    let secret = guard.agent.hook_secret(&name);
+    let member = request.extensions().get::<Addressee>().cloned();
+    let secret = match &member {
+        Some(Addressee(agent)) => guard.agent.fleet().ok().and_then(|fleet| fleet.hook_secret(agent, &name)),
+        None => guard.agent.hook_secret(&name),
+    };
     let body = if let Some(given) = header(&headers, SIGNATURE) {
         let small = header(&headers, CONTENT_LENGTH).and_then(|n| n.parse().ok()).is_some_and(|n| SMALL_BODY >= n);
         let (body, signed) = {
@@ -55,7 +60,9 @@ async fn receive(State(guard): State<Arc<Guard>>, hook: Path<Name>, request: Req
         read(request).await?
     };
     let delivery = DELIVERY.iter().find_map(|name| header(&headers, *name).filter(|id| !id.is_empty())).map(Into::into);
-    let stored = guard.agent.dispatch(Command::Webhook { name, body: decode(&body).0.into(), delivery }).await;
+    let command = Command::Webhook { name, body: decode(&body).0.into(), delivery };
+    let stored =
+        guard.agent.dispatch(if let Some(Addressee(agent)) = &member { command.to(agent) } else { command }).await;
     let stored = stored.map_err(|failure| (StatusCode::SERVICE_UNAVAILABLE, failure.error))?;
     Ok((StatusCode::ACCEPTED, Json(stored.into_data())).into_response())
 }

@@ -3,6 +3,7 @@
 mod client;
 mod connection;
 mod events;
+mod fleet;
 mod front;
 mod guard;
 mod hooks;
@@ -23,7 +24,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
-use axum::middleware::from_fn_with_state;
+use axum::middleware::{from_fn_with_state, map_request};
 
 use self::guard::Guard;
 use crate::agent::Agent;
@@ -44,6 +45,7 @@ impl Server {
         let members = route::mount(openapi::guarded())
             .merge(pages::router())
             .route_service("/mcp", mcp::over_http())
+            .route_layer(from_fn_with_state(guard.clone(), fleet::forward))
             .route_layer(from_fn_with_state(guard.clone(), guard::admit));
         let anyones = route::mount(openapi::open()).merge(signin::routes()).with_state(guard.clone());
         let router = members
@@ -51,6 +53,6 @@ impl Server {
             .merge(pages::public())
             .layer(DefaultBodyLimit::max(BODY_BYTES))
             .layer(from_fn_with_state(guard.clone(), front::receive));
-        Self { guard, router }
+        Self { guard, router: Router::new().fallback_service(router).layer(map_request(fleet::address)) }
     }
 }

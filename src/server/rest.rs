@@ -38,8 +38,8 @@ const PAGE: u32 = 50;
 const LONGEST_PAGE: u32 = 10_000;
 
 #[derive(Deserialize, JsonSchema)]
-struct Id {
-    id: i64,
+pub struct Id {
+    pub id: i64,
 }
 
 #[derive(Deserialize, JsonSchema)]

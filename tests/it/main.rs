@@ -10,6 +10,7 @@ mod dashboard;
 #[cfg(feature = "embedded")]
 mod embedded;
 mod files;
+mod fleet;
 mod gate;
 mod heartbeat;
 mod layers;

@@ -64,12 +64,14 @@ impl Agent {
         Ok(Overview {
             name: present.latest.name.clone(),
             owner: present.latest.owner.clone(),
+            running: self.is_daemon(),
             health: self.health(),
             now,
             zone: present.config.zone,
             tokens_today: spent.iter().map(|(_, tokens)| tokens).sum(),
             budget: present.config.settings.budget.tokens_per_day,
             agendas: present.latest.agendas.len(),
+            agents: self.fleet().map_or(0, |fleet| fleet.size()),
             requests,
             problems: present.config.problems.iter().chain(&present.latest.problems).cloned().collect(),
             outage: open.into_iter().find_map(|run| match run.wait {

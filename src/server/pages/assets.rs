@@ -16,9 +16,9 @@ macro_rules! embed {
 }
 
 const FILES: &[(&str, &str, &[u8])] = embed! {
-    "text/css; charset=utf-8": "base.css", "frame.css", "pages.css", "chat.css", "voice.css", "workflows.css";
+    "text/css; charset=utf-8": "base.css", "frame.css", "pages.css", "chat.css", "fleet.css", "voice.css", "workflows.css";
     "text/javascript; charset=utf-8": "app.js", "actions.js", "chat.js", "dom.js", "editor.js", "events.js", "keys.js",
-        "morph.js", "navigate.js", "post.js", "regions.js", "theme.js", "voice.js", "ear.js", "mouth.js";
+        "fleet.js", "morph.js", "navigate.js", "post.js", "regions.js", "theme.js", "voice.js", "ear.js", "mouth.js";
     "image/svg+xml": "icon.svg", "icons.svg";
     "image/png": "icon.png";
     "application/manifest+json": "app.webmanifest";

@@ -18,6 +18,7 @@ use crate::protocol::conversation::{Conversation, ConversationCommand};
 use crate::protocol::desk::{IdentityFile, Overview};
 use crate::protocol::dispatcher::{Actor, Client};
 use crate::protocol::view::{Failure, Feed, Health};
+use crate::server::fleet::Addressee;
 use crate::server::front::status;
 
 pub type Part = Result<Html<String>, Failure>;
@@ -31,6 +32,7 @@ pub struct Visit {
     pub overview: Arc<Overview>,
     /// The dashboard's script asks, and has the frame already.
     partial: bool,
+    is_member: bool,
 }
 
 impl<S: Sync> FromRequestParts<S> for Visit {
@@ -39,7 +41,8 @@ impl<S: Sync> FromRequestParts<S> for Visit {
     async fn from_request_parts(request: &mut Parts, state: &S) -> Result<Self, Failure> {
         let agent = Client::from_request_parts(request, state).await.map_err(|(_, why)| Failure::forbidden(why))?;
         let overview = Arc::new(desk!(agent, Overview));
-        Ok(Self { agent, overview, partial: request.headers.contains_key("x-partial") })
+        let is_member = request.extensions.get::<Addressee>().is_some();
+        Ok(Self { agent, overview, is_member, partial: request.headers.contains_key("x-partial") })
     }
 }
 
@@ -63,6 +66,7 @@ impl Visit {
         let chats = ask!(self.agent, Command::Conversation(ConversationCommand::List { limit }) => Conversations);
         self.render(&Frame {
             actor: &self.agent.actor,
+            in_fleet: self.is_member || overview.agents > 0,
             page,
             title,
             overview,
@@ -97,6 +101,7 @@ struct Frame<'a> {
     feed: Feed,
     chats: Vec<Conversation>,
     limit: u32,
+    in_fleet: bool,
     files: &'a [IdentityFile],
 }
 

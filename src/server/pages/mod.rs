@@ -26,6 +26,7 @@ mod chart;
 mod chat;
 mod diagram;
 mod filters;
+mod fleet;
 mod frame;
 mod inspect;
 mod memory;
@@ -44,7 +45,7 @@ pub use self::assets::public;
 
 /// Everything here is behind the guard.
 pub fn router() -> Router {
-    Router::new()
+    fleet::router()
         .route("/", get(frame::page(chat::conversation)))
         .route("/agendas", get(frame::page(work::agendas)))
         .route("/runs", get(frame::page(work::runs)))

@@ -63,6 +63,10 @@ struct Line {
     command: Command,
 }
 
+pub fn command(words: &[&str]) -> Command {
+    Line::try_parse_from(["mantisclaw"].iter().chain(words)).unwrap().command
+}
+
 impl Rig {
     /// A new home with this agenda, on Monday 2027-01-04 at noon UTC.
     pub async fn new(agenda: &str) -> Self {
@@ -163,8 +167,7 @@ impl Rig {
 
     /// What the command prints with `--json`.
     pub async fn attempt(&self, words: &[&str]) -> Result<Value, Failure> {
-        let line = Line::try_parse_from(["mantisclaw"].iter().chain(words)).unwrap();
-        self.agent().await.dispatch(line.command).await.map(|response| response.into_data())
+        self.agent().await.dispatch(command(words)).await.map(|response| response.into_data())
     }
 
     pub async fn run(&self, words: &[&str]) -> Value {
