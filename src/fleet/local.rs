@@ -88,6 +88,7 @@ impl Local {
         match self.open(&hub, hub.agent.acts(), hub.agent.is_daemon()).await {
             Ok((agent, lock)) => {
                 *daemon = lock;
+                agent.set_peers(hub.peers(&self.name));
                 if hub.agent.is_daemon() {
                     tokio::spawn(self.clone().beat(agent.clone()).instrument(self.span.clone()));
                     self.span.in_scope(|| (hub.companion)(&agent));
@@ -165,6 +166,7 @@ impl Local {
             return Err(Failure::new(format!("{0} is stopped; `mantisclaw fleet start {0}` starts it", self.name)));
         }
         let (agent, _) = self.open(&*self.hub()?, command.acts(), false).await.map_err(Failure::new)?;
+        agent.set_peers(self.hub()?.peers(&self.name));
         let answer = agent.clone().carry_out(actor, command).await;
         agent.close().await;
         answer

@@ -93,6 +93,7 @@ impl Hub {
         let (members, jobs, moving, closing) = Default::default();
         let hub = Arc::new(Self { agent: agent.clone(), companion, members, jobs, moving, closing });
         agent.set_fleet(Arc::<Self>::downgrade(&hub));
+        agent.set_peers(hub.peers(HUB));
         hub
     }
 
@@ -139,6 +140,12 @@ impl Hub {
         });
         found.ok_or_else(|| {
             let members = self.members.lock();
+            if members.all.is_empty() {
+                return Failure::wrong_call(format!(
+                    "there is no agent \"{}\": this agent works alone",
+                    preview(name, 60)
+                ));
+            }
             let hint = near_miss(name, members.all.values().map(|member| member.name()), 2)
                 .map_or("`mantisclaw fleet list` shows them".into(), |hint| format!("Did you mean \"{hint}\"?"));
             Failure::wrong_call(format!("there is no agent \"{}\". {hint}", preview(name, 60)))

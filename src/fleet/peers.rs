@@ -15,6 +15,9 @@ use crate::protocol::team::{Assignment, Peers, Report};
 use crate::protocol::text::preview;
 use crate::protocol::view::Failure;
 
+/// How much of a task the history keeps, in characters.
+const GLIMPSE: usize = 300;
+
 /// One agent's line to the others. It cannot speak under another name.
 struct Line {
     hub: Weak<Hub>,
@@ -58,6 +61,12 @@ impl Line {
         let all = hub.agent.journal().read(|db| db.permissions(Some(&from))).map_err(|error| error.to_string())?;
         let given = all.into_iter().find(|permission| permission.to.eq_ignore_ascii_case(&to));
         Ok(given.unwrap_or(Permission { from, to, delegate: false, query: false }))
+    }
+
+    /// The right was withdrawn since the run was checked. Work that it began meanwhile does not go on unseen.
+    fn revoked(&self, agent: &str, assignment: &Assignment) {
+        self.note_refusal(agent, &assignment.task);
+        self.cancel(agent, &assignment.key);
     }
 
     fn key(&self, own: &str) -> String {
@@ -115,20 +124,24 @@ impl Peers for Line {
         require(&self.permission(agent)?)
     }
 
+    fn note_refusal(&self, agent: &str, task: &str) {
+        if let (Ok(hub), Ok(permission)) = (self.hub(), self.permission(agent)) {
+            _ = hub
+                .agent
+                .journal()
+                .write(|db| db.refuse_delegation(&permission, &preview(task, GLIMPSE), hub.agent.now()));
+            hub.changed();
+        }
+    }
+
     async fn assign(&self, agent: &str, assignment: Assignment) -> Result<Report, String> {
         let (hub, permission) = (self.hub()?, self.permission(agent)?);
+        require(&permission).inspect_err(|_| self.revoked(agent, &assignment))?;
         let level = if permission.delegate { assignment.level } else { Some(1) };
         let assignment = Assignment { key: self.key(&assignment.key), from: self.from.clone(), level, ..assignment };
-        let (task, now) = (preview(&assignment.task, 300), hub.agent.now());
-        let run = hub.agent.journal().write(|db| {
-            let run = db.begin_delegation(&assignment.key, &permission, &task, now)?;
-            if require(&permission).is_err() {
-                db.note_delegation(&assignment.key, Outcome::Blocked, None, now)?;
-            }
-            Ok(run)
-        });
-        hub.changed();
-        require(&permission)?;
+        let task = preview(&assignment.task, GLIMPSE);
+        let run =
+            hub.agent.journal().write(|db| db.begin_delegation(&assignment.key, &permission, &task, hub.agent.now()));
         let is_taken = run.map_err(|error| error.to_string())?.is_some();
         let report = carry(&hub, &permission.to, &assignment, is_taken, &CancellationToken::new()).await?;
         // Looked up again, since a withdrawn right takes effect at once.

@@ -127,6 +127,12 @@ impl Db<'_> {
         Ok(self.first(sql, params![key, Json(permission), task, Millis(now)], |row| row.get(0))?.flatten())
     }
 
+    pub fn refuse_delegation(&self, permission: &Permission, task: &str, now: Time) -> Result<()> {
+        let sql =
+            "INSERT INTO fleet_delegations (permission, task, outcome, started, ended) VALUES (?1, ?2, ?3, ?4, ?4)";
+        self.run(sql, params![Json(permission), task, Json(Outcome::Blocked), Millis(now)]).map(drop)
+    }
+
     pub fn note_delegation(&self, key: &str, outcome: Outcome, run: Option<RunId>, now: Time) -> Result<()> {
         let sql = "UPDATE fleet_delegations SET outcome = ?, run = ifnull(?, run), ended = ? WHERE key = ?";
         self.run(sql, params![Json(outcome), run, (!outcome.is_open()).then_some(Millis(now)), key]).map(drop)

@@ -15,6 +15,9 @@ pub trait Peers: Send + Sync {
     /// The error says, for the owner, that there is no such agent or that this one may not delegate to it.
     fn check(&self, agent: &str) -> Result<(), String>;
 
+    /// For the history: a run wanted this of the agent, and `check` said no.
+    fn note_refusal(&self, _agent: &str, _task: &str) {}
+
     /// Gives the agent `Command::Assign`, and waits until its run is over, however long that waits in turn.
     /// Dropping the future cancels nothing: a run that resumes calls this again with the same key.
     async fn assign(&self, agent: &str, assignment: Assignment) -> Result<Report, String>;

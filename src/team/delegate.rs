@@ -74,10 +74,15 @@ impl Tool for Delegate {
         }
         let order = Order { cause: Cause::Delegate, task: self.task, ..Order::default() };
         let named = self.agent.filter(|name| !name.trim().is_empty());
-        let order = match named.map(|name| other_agent(cx.registry, &name)).transpose() {
+        let order = match named.as_ref().map(|name| other_agent(cx.registry, name)).transpose() {
             Ok(Some(Some(other))) => handed_to(other, order),
             Ok(_) => order,
             Err(cause) => begun(cx)?.map(|run| run.order).ok_or_else(|| {
+                cx.registry
+                    .team
+                    .peers()
+                    .zip(named)
+                    .inspect(|(peers, name)| peers.note_refusal(name.trim(), &order.task));
                 CallError::Failed(format!(
                     "{}. Leave out `agent` for a helper of your own",
                     cause.trim_end_matches('.')

@@ -28,7 +28,7 @@ CREATE TABLE fleet_permissions (
 
 CREATE TABLE fleet_delegations (
     id         INTEGER PRIMARY KEY,
-    key        TEXT NOT NULL UNIQUE,
+    key        TEXT UNIQUE, -- NULL: it was refused
     permission TEXT NOT NULL,
     task       TEXT NOT NULL,
     outcome    TEXT NOT NULL DEFAULT '"running"',
