@@ -5,7 +5,7 @@ use crate::home::Settings;
 use crate::journal::Round;
 use crate::protocol::Time;
 use crate::protocol::effect::Effect;
-use crate::protocol::run::{Control, INHERITED, Order, Outcome, Step, StepState, effects};
+use crate::protocol::run::{Cause, Control, INHERITED, Order, Outcome, Step, StepState, effects};
 use crate::protocol::text::preview;
 
 /// How many times a long task goes on by itself before it asks.
