@@ -55,6 +55,11 @@ voice:
   tts:
     backend: auto           # the browser's own voice, else Piper; or piper, system, endpoint
 
+channels:                   # `mantisclaw channel add telegram` sets one up
+  telegram: { account: null }
+  discord: { account: null }
+  slack: { account: null }
+
 dashboard:
   host: 127.0.0.1           # any other machine needs MANTISCLAW_API_KEY in .env
   port: 8080

@@ -4,6 +4,7 @@
 
 pub mod agent;
 pub mod body;
+pub mod channels;
 pub mod cli;
 #[cfg(feature = "embedded")]
 pub mod engine;

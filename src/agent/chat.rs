@@ -95,7 +95,7 @@ impl Agent {
     }
 
     /// All are checked before one is saved, and none replaces a file.
-    fn save_uploads(&self, uploads: &[Upload]) -> Result<Vec<Attachment>, Failure> {
+    pub(super) fn save_uploads(&self, uploads: &[Upload]) -> Result<Vec<Attachment>, Failure> {
         if uploads.len() > ATTACHMENTS {
             return Err(Failure::wrong_call(format!("a message may have {ATTACHMENTS} attachments at most")));
         }

@@ -113,6 +113,7 @@ impl Agent {
                 Err(Failure::wrong_call(format!("there is no permission {id}; `mantisclaw grants` shows them")))
             }
             Command::Messages { limit } => Ok(Response::Messages(journal.read(|db| db.letters(now, limit))?)),
+            Command::Channel(command) => self.channel(command),
             Command::Model(command) => self.model(command).await,
             Command::Tool(ToolCommand::List) => Ok(self.tools()),
             Command::Tool(ToolCommand::Call { name, args, agenda }) => {

@@ -1,6 +1,7 @@
 //! One agent: a home, opened and wired together, behind the one dispatcher.
 
 mod agendas;
+mod channels;
 mod chat;
 mod desk;
 mod dispatch;
@@ -148,7 +149,7 @@ impl Agent {
         Ok(Arc::new(Self { runtime, access, speech, commons, is_guest, fleet: Mutex::default() }))
     }
 
-    fn registry(&self) -> &Registry {
+    pub fn registry(&self) -> &Registry {
         &self.runtime.registry
     }
 

@@ -97,7 +97,7 @@ impl Client {
 
     pub async fn open(&self, access: Access) -> anyhow::Result<Opened> {
         let agent = Agent::open(self.setup(json!({}))?, access).await?;
-        Ok(Opened { hub: Hub::attach(&agent, |_| {}), agent })
+        Ok(Opened { hub: Hub::attach(&agent), agent })
     }
 
     pub fn repair(&self) -> Answer {
@@ -126,8 +126,16 @@ impl Client {
             }
             opened => opened?,
         };
+        let work = async {
+            let delivers = command == Command::Tick;
+            let answer = opened.agent.dispatch(command).await;
+            if delivers {
+                crate::channels::deliver(&opened.agent).await;
+            }
+            answer
+        };
         let answer = tokio::select! {
-            answer = opened.agent.dispatch(command) => answer,
+            answer = work => answer,
             () = interrupted => Err(Failure::new("interrupted")),
         };
         opened.close().await;

@@ -26,7 +26,7 @@ pub async fn run(client: &Client, port: Option<u16>) -> anyhow::Result<()> {
     let flags = port.map_or(json!({}), |port| json!({ "dashboard": { "port": port } }));
     let agent = Agent::open(client.setup(flags)?, Access::Daemon(lock)).await?;
 
-    let hub = Hub::attach(&agent, |_| {});
+    let hub = Hub::attach(&agent);
     hub.start();
 
     // Local commands have a port of their own, so they work wherever the dashboard listens, and while its port is taken.
@@ -39,13 +39,15 @@ pub async fn run(client: &Client, port: Option<u16>) -> anyhow::Result<()> {
     // The link is a credential, so it is printed and not logged.
     tokio::spawn(server.serve_dashboard(|link| super::out(&format!("\n  Open the dashboard: {link}\n\n"))));
 
+    let channels = tokio::spawn(crate::channels::serve(agent.clone()));
+
     tokio::select! {
         () = agent.heartbeat() => {}
         () = signal => tracing::info!("stopping"),
     }
     hub.close().await;
     agent.close().await;
-    Ok(())
+    channels.await.context("the channels broke down")
 }
 
 /// Listens from now on, and resolves at SIGINT or SIGTERM.

@@ -1,5 +1,6 @@
 //! The command line. A command goes through the daemon if one is up, and is carried out here if not.
 
+mod channel;
 mod chat;
 mod child;
 mod client;
@@ -26,6 +27,7 @@ use crate::agent;
 use crate::home::Home;
 use crate::logging::Logs;
 use crate::protocol::Env;
+use crate::protocol::channel::ChannelCommand;
 use crate::protocol::command::Command;
 use crate::protocol::fleet::HUB;
 use crate::protocol::view::{Failure, Response};
@@ -144,6 +146,9 @@ impl Action {
         match self {
             Self::Command(Command::Runs { agenda, limit: None }) if !json => {
                 return client.send(Command::Runs { agenda, limit: Some(50) }).await.map(Some);
+            }
+            Self::Command(Command::Channel(ChannelCommand::Add { name })) => {
+                return channel::add(&client, name, json).await.map(Some);
             }
             Self::Command(command) => return client.send(command).await.map(Some),
             Self::Init => return init(&client.home).map(Some),

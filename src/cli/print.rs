@@ -122,6 +122,33 @@ pub fn words(response: &Response) -> String {
         Response::Messages(list) => {
             lines(list.iter().map(|one| format!("{}  {}: {}", local(one.at), one.agenda, one.text)))
         }
+        Response::Channels(list) => {
+            let rows = list.iter().filter(|one| one.account.is_some()).map(|one| {
+                let state = if one.pairing {
+                    "pairing"
+                } else if one.problem.is_some() {
+                    "in trouble"
+                } else {
+                    "on"
+                };
+                [
+                    one.name.to_string(),
+                    state.into(),
+                    one.owners.join(", "),
+                    one.guests.join(", "),
+                    one.waiting.to_string(),
+                ]
+            });
+            let none = "No channels; `mantisclaw channel add telegram` (or discord, or slack) sets one up.";
+            table(none, ["CHANNEL", "STATE", "OWNERS", "GUESTS", "UNSENT"], rows)
+                + &lines(list.iter().filter_map(|one| one.problem.as_ref()))
+        }
+        Response::Pairing(pairing) => format!(
+            "To pair yourself, send the bot this code in a private {} chat, by {}:\n\n    {}\n\n",
+            pairing.name.title(),
+            local(pairing.lapses),
+            pairing.code
+        ),
         Response::Tools(list) => {
             let rows = list.iter().map(|tool| {
                 [tool.name.clone(), tool.group.clone(), tool.level.to_string(), preview(&tool.description, 80)]

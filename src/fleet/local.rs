@@ -7,9 +7,11 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use async_trait::async_trait;
+use futures_util::future::OptionFuture;
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::watch;
+use tokio::task::JoinHandle;
 use tracing::Instrument;
 
 use super::{Control, Hub, Member};
@@ -33,6 +35,7 @@ pub struct Local {
     /// Held by whoever opens or closes the home. It keeps the lock that turns away a daemon of the agent's own.
     turn: tokio::sync::Mutex<Option<Lock>>,
     seen: Mutex<Option<Time>>,
+    channels: Mutex<Option<JoinHandle<()>>>,
     span: tracing::Span,
 }
 
@@ -51,8 +54,17 @@ impl Local {
     pub fn new(hub: &Arc<Hub>, name: String) -> Arc<Self> {
         let (home, span) = (hub.agent.home().member(&name), crate::logging::span(&name));
         let state = if marker(&home).exists() { State::Stopped } else { shut(hub) };
-        let (turn, seen) = Default::default();
-        Arc::new(Self { name, home, hub: Arc::downgrade(hub), state: watch::Sender::new(state), turn, seen, span })
+        let (turn, seen, channels) = Default::default();
+        Arc::new(Self {
+            name,
+            home,
+            hub: Arc::downgrade(hub),
+            state: watch::Sender::new(state),
+            turn,
+            seen,
+            channels,
+            span,
+        })
     }
 
     fn hub(&self) -> Result<Arc<Hub>, Failure> {
@@ -91,7 +103,8 @@ impl Local {
                 agent.set_peers(hub.peers(&self.name));
                 if hub.agent.is_daemon() {
                     tokio::spawn(self.clone().beat(agent.clone()).instrument(self.span.clone()));
-                    self.span.in_scope(|| (hub.companion)(&agent));
+                    let channels = crate::channels::serve(agent.clone()).instrument(self.span.clone());
+                    *self.channels.lock() = Some(tokio::spawn(channels));
                 }
                 self.set(State::Open(agent.clone()));
                 Ok(Some(agent))
@@ -153,6 +166,8 @@ impl Local {
         if let State::Open(agent) = self.set(then) {
             _ = tokio::spawn(async move { agent.close().await }.instrument(self.span.clone())).await;
         }
+        let channels = self.channels.lock().take();
+        OptionFuture::from(channels).await;
         *daemon = None;
     }
 

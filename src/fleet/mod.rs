@@ -54,12 +54,8 @@ pub enum Control {
     Delete,
 }
 
-/// Starts whatever else a running local agent needs, such as its channels. That ends with the agent's events.
-pub type Companion = fn(&Arc<Agent>);
-
 pub struct Hub {
     agent: Arc<Agent>,
-    companion: Companion,
     members: Mutex<Members>,
     jobs: Mutex<HashMap<i64, Arc<tasks::Job>>>,
     /// Held while a home is made or moved.
@@ -89,9 +85,9 @@ pub fn check_name(name: &str) -> Result<(), Failure> {
 
 impl Hub {
     /// Fills the agent's slot, for as long as the hub is kept. Opens nothing.
-    pub fn attach(agent: &Arc<Agent>, companion: Companion) -> Arc<Self> {
+    pub fn attach(agent: &Arc<Agent>) -> Arc<Self> {
         let (members, jobs, moving, closing) = Default::default();
-        let hub = Arc::new(Self { agent: agent.clone(), companion, members, jobs, moving, closing });
+        let hub = Arc::new(Self { agent: agent.clone(), members, jobs, moving, closing });
         agent.set_fleet(Arc::<Self>::downgrade(&hub));
         agent.set_peers(hub.peers(HUB));
         hub

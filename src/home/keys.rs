@@ -81,6 +81,13 @@ pub const KEYS: &[(&str, Setter)] = &[
     key!(dashboard.allowed_origins, values::words),
     key!(dashboard.tls.cert, |v| optional(v, values::text)),
     key!(dashboard.tls.key, |v| optional(v, values::text)),
+    key!(channels.telegram.account, |v| optional(v, values::text)),
+    key!(channels.telegram.base_url, |v| optional(v, values::address)),
+    key!(channels.discord.account, |v| optional(v, values::text)),
+    key!(channels.discord.base_url, |v| optional(v, values::address)),
+    key!(channels.slack.account, |v| optional(v, values::text)),
+    key!(channels.slack.base_url, |v| optional(v, values::address)),
+    key!(channels.slack.app_token, |v| values::variable_names(v).map(|names| names.into_iter().next())),
     key!(memory.embeddings, values::embeddings),
     key!(voice.language, super::voice::language),
     key!(voice.stt.model, |v| optional(v, values::text)),
@@ -94,15 +101,12 @@ pub const KEYS: &[(&str, Setter)] = &[
     key!(voice.tts.api_key, |v| values::variable_names(v).map(|names| names.into_iter().next())),
 ];
 
-/// Names that are known, and do nothing.
-pub const INERT: [&str; 1] = ["channels"];
-
 pub fn setter(key: &str) -> Option<Setter> {
     KEYS.iter().find(|(name, _)| *name == key).map(|(_, set)| *set)
 }
 
 pub fn names() -> impl Iterator<Item = &'static str> {
-    KEYS.iter().map(|(name, _)| *name).chain(INERT)
+    KEYS.iter().map(|(name, _)| *name)
 }
 
 /// Each section's name, once for every key in it.

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::{Value, json};
 
-use crate::home::keys::{self, INERT};
+use crate::home::keys;
 use crate::home::settings::{Llm, Settings};
 use crate::home::values::{blank, hint};
 use crate::protocol::text::{near_miss, preview};
@@ -50,10 +50,7 @@ fn visit(settings: &mut Settings, path: Vec<String>, value: &Value, faults: &mut
             Err(cause) => (format!("{key}: {cause}"), known),
         },
         (None, None, _) => unknown(&key, value),
-        (None, Some(name), _) if INERT.contains(&name) && !blank(value) => {
-            (format!("{key} has no effect in this version. Remove it."), None)
-        }
-        (None, Some(name), Value::Object(fields)) if !INERT.contains(&name) => {
+        (None, Some(_), Value::Object(fields)) => {
             for (name, value) in fields {
                 visit(settings, [&path[..], std::slice::from_ref(name)].concat(), value, faults);
             }

@@ -1,5 +1,6 @@
 //! The folder that one agent lives in: its paths, settings, secrets and identity files.
 
+mod channels;
 mod config;
 pub mod files;
 mod hub;

@@ -91,6 +91,19 @@ impl Home {
         self.stored_token().with_context(|| format!("{} holds no token. Delete it to get a new one.", path.display()))
     }
 
+    /// Sets a variable of `.env`, which is made private if it is new. The value must need no quotes.
+    pub fn set_secret(&self, name: &str, value: &str) -> anyhow::Result<()> {
+        let path = self.root().join(DOTENV);
+        files::create(&path, "", Access::Private)?;
+        let set = |text: &str| {
+            let sets_it = |line: &&str| entry(line.trim()).is_some_and(|(other, _)| other == name);
+            let others: String = text.split_inclusive('\n').filter(|line| !sets_it(line)).collect();
+            let gap = if others.is_empty() || others.ends_with('\n') { "" } else { "\n" };
+            Ok(format!("{others}{gap}{name}={value}\n"))
+        };
+        files::swap(&path, set).map(drop)
+    }
+
     pub(super) fn token_file(&self) -> PathBuf {
         self.data().join("token")
     }
@@ -122,6 +135,7 @@ impl Config {
             .flat_map(|block| block.key_variables())
             .chain(usual.copied())
             .chain(also.iter().copied())
+            .chain([self.settings.channels.app_token()])
             .collect();
         let mut secrets: Vec<&str> = self.token.iter().chain(&self.lent).map(String::as_str).collect();
         secrets.extend(named.iter().chain(&[TOKEN_VARIABLE]).filter_map(|name| self.secret(name)));

@@ -21,6 +21,7 @@ pub struct Settings {
     pub memory: Memory,
     pub tools: Tools,
     pub dashboard: Dashboard,
+    pub channels: super::channels::Channels,
     pub voice: super::voice::Voice,
     /// By name, in lower case.
     pub mcp_servers: BTreeMap<String, super::mcp::Server>,

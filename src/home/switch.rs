@@ -42,7 +42,7 @@ impl Home {
         if changes.is_empty() {
             return Ok(());
         }
-        let (before, after) = files::swap(&path, |text| edit(text, &changes))?;
+        let (before, after) = files::swap(&path, |text| edit(text, "llm", &changes))?;
         let Some((key, _)) = fields(&in_force()).into_iter().find(|(key, value)| wanted[key] != *value) else {
             return Ok(());
         };
@@ -57,17 +57,18 @@ impl Home {
     }
 }
 
-fn edit(text: &str, changes: &Map<String, Value>) -> Result<String, String> {
+pub(super) fn edit(text: &str, section: &str, changes: &Map<String, Value>) -> Result<String, String> {
     let mut tree = layer::parse(text).map_err(|(line, cause)| format!("{LOCAL}:{}: {cause}", line.unwrap_or(1)))?;
-    let by_hand = || format!("{LOCAL} cannot be edited safely. Set these under `llm` yourself: {}", json!(changes));
-    if !tree["llm"].is_object() && !tree["llm"].is_null() {
+    let by_hand =
+        || format!("{LOCAL} cannot be edited safely. Set these under `{section}` yourself: {}", json!(changes));
+    if !tree[section].is_object() && !tree[section].is_null() {
         return Err(by_hand());
     }
     let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
-    let mut edited = set(&text.replace("\r\n", "\n"), &tree, changes).ok_or_else(by_hand)?;
+    let mut edited = set(&text.replace("\r\n", "\n"), &tree, section, changes).ok_or_else(by_hand)?;
     for (key, value) in changes {
-        let old = std::mem::replace(&mut tree["llm"][key], value.clone());
-        if !values::blank(&old) && !["backend", "model"].contains(&key.as_str()) {
+        let old = std::mem::replace(&mut tree[section][key], value.clone());
+        if section == "llm" && !values::blank(&old) && !["backend", "model"].contains(&key.as_str()) {
             edited = format!("{}\n# For an earlier model, llm.{key} was {old}\n", edited.trim_end());
         }
     }
@@ -76,21 +77,24 @@ fn edit(text: &str, changes: &Map<String, Value>) -> Result<String, String> {
 }
 
 /// JSON is YAML too, so that no name can be taken for a number or for further keys.
-fn set(text: &str, tree: &Value, changes: &Map<String, Value>) -> Option<String> {
-    if tree.get("llm").is_none() && !text.trim_end().ends_with('}') {
+fn set(text: &str, tree: &Value, section: &str, changes: &Map<String, Value>) -> Option<String> {
+    if tree.get(section).is_none() && !text.trim_end().ends_with('}') {
         let lines: String = changes.iter().map(|(key, value)| format!("  {key}: {value}\n")).collect();
-        return Some(format!("{text}{}llm:\n{lines}", if text.is_empty() || text.ends_with('\n') { "" } else { "\n" }));
+        return Some(format!(
+            "{text}{}{section}:\n{lines}",
+            if text.is_empty() || text.ends_with('\n') { "" } else { "\n" }
+        ));
     }
     let node = |value: &Value| Document::from_str(&format!("value: {value}\n")).ok()?.get("value");
     let file = YamlFile::from_str(text).ok()?;
     let document = file.document()?;
-    match document.get_mapping("llm") {
-        Some(llm) => {
+    match document.get_mapping(section) {
+        Some(mapping) => {
             for (key, value) in changes {
-                llm.set(key.as_str(), node(value)?);
+                mapping.set(key.as_str(), node(value)?);
             }
         }
-        None => _ = document.set("llm", node(&json!(changes))?),
+        None => _ = document.set(section, node(&json!(changes))?),
     }
     Some(file.to_string())
 }
@@ -114,10 +118,11 @@ mod tests {
             "{\"llm\": {\"model\": \"old\"}}",
             "{\n  \"dashboard\": {\"port\": 1}\n}\n",
         ] {
-            let edited = edit(text, changes.as_object().unwrap()).unwrap_or_else(|error| panic!("{text}: {error}"));
+            let edited =
+                edit(text, "llm", changes.as_object().unwrap()).unwrap_or_else(|error| panic!("{text}: {error}"));
             assert_eq!(edited.matches("# mine").count(), text.matches("# mine").count(), "{edited}");
             assert_eq!(edited.contains("http://here"), text.contains("http://here"));
         }
-        assert!(edit("llm: [", changes.as_object().unwrap()).unwrap_err().starts_with("config/local.yaml:"));
+        assert!(edit("llm: [", "llm", changes.as_object().unwrap()).unwrap_err().starts_with("config/local.yaml:"));
     }
 }

@@ -61,17 +61,7 @@ pub fn schedule(source: &str, name: &str, when: &Schedule, zone: Tz, work: Work<
         return Err("There is nothing to schedule. Give a task or a message.".into());
     }
 
-    let ending = line_ending(source);
-    let mut addition = String::new();
-    if !source.is_empty() && !source.ends_with(['\n', '\r']) {
-        addition.push('\n');
-    }
-    addition.extend(Document::parse(source).unclosed.map(|open| open.closer + "\n"));
-    if !source.is_empty() {
-        addition.push('\n');
-    }
-    addition += &format!("## {name} <!-- {SCHEDULED} -->\n{}{body}\n", clock_lines(when, zone));
-    let result = source.to_owned() + &addition.replace('\n', ending);
+    let result = append(source, &format!("## {name} <!-- {SCHEDULED} -->\n{}{body}\n", clock_lines(when, zone)));
 
     let after = read(&result);
     let says_the_same = after.agenda(&name).filter(|added| !added.held).is_some_and(|added| match work {
@@ -87,6 +77,25 @@ pub fn schedule(source: &str, name: &str, when: &Schedule, zone: Tz, work: Work<
         Some(problem) => format!("The agenda file cannot take another section. {problem}"),
         None => "The agenda file would not read this back as written. Word it more plainly.".into(),
     })
+}
+
+/// Adds an account or a contact.
+pub fn add_entry(source: &str, id: &str, settings: &[(&str, &str)]) -> String {
+    let lines = settings.iter().map(|(key, value)| format!("- {key}: {}\n", preview(value, usize::MAX)));
+    append(source, &format!("### {}\n{}", heading(id), String::from_iter(lines)))
+}
+
+/// After a blank line, and outside any comment or fence that was left open.
+fn append(source: &str, section: &str) -> String {
+    let mut addition = String::new();
+    if !source.is_empty() && !source.ends_with(['\n', '\r']) {
+        addition.push('\n');
+    }
+    addition.extend(Document::parse(source).unclosed.map(|open| open.closer + "\n"));
+    if !source.is_empty() {
+        addition.push('\n');
+    }
+    source.to_owned() + &(addition + section).replace('\n', line_ending(source))
 }
 
 /// Removes an agenda that [`schedule`] added.

@@ -74,8 +74,8 @@ impl Db<'_> {
     /// A new conversation with the turns up to `last`, and with the summary if that covers no later one.
     pub fn branch(&self, from: &Conversation, title: &str, last: i64, now: Time) -> Result<ConversationId> {
         let id = self.begin_conversation(title, now)?;
-        let copy = "INSERT INTO turns (conversation, run, at, message, attachments, outcome, reply)
-                    SELECT ?, run, at, message, attachments, outcome, reply FROM turns
+        let copy = "INSERT INTO turns (conversation, run, at, message, attachments, outcome, reply, tainted)
+                    SELECT ?, run, at, message, attachments, outcome, reply, tainted FROM turns
                     WHERE conversation = ? AND id > ? AND id <= ? ORDER BY id";
         let summed = if from.summed_up_to <= last { from.summed_up_to } else { 0 };
         if self.run(copy, params![id, from.id, 0, summed])? > 0 {

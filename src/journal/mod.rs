@@ -3,6 +3,7 @@
 mod agendas;
 mod approvals;
 mod blobs;
+mod channels;
 mod conversations;
 mod desk;
 mod events;
@@ -33,6 +34,7 @@ use serde::de::DeserializeOwned;
 
 pub use agendas::{Attempt, Cursor, Finished, Job, Pace, Record};
 pub use approvals::{Asked, IN_WORDS, Question, Ruling};
+pub use channels::{Unanswered, Unsent};
 pub use events::Queued;
 pub use file::verify;
 pub use fleet::OpenTask;

@@ -20,6 +20,8 @@ pub struct Draft<'a> {
     pub text: &'a str,
     pub key: Option<&'a str>,
     pub due: Time,
+    /// The request that it tells of.
+    pub approval: Option<i64>,
 }
 
 macro_rules! letters_where {
@@ -36,7 +38,7 @@ fn letter(row: &Row<'_>) -> rusqlite::Result<Letter> {
 impl Db<'_> {
     /// False if it was dropped as a repeat.
     pub fn post(&self, draft: &Draft<'_>) -> Result<bool> {
-        let Draft { run, slot, agenda, to, text, key, due } = *draft;
+        let Draft { run, slot, agenda, to, text, key, due, approval } = *draft;
         if self.first("SELECT 1 FROM outbox WHERE run = ? AND slot = ?", params![run, slot], |_| Ok(()))?.is_some() {
             return Ok(true);
         }
@@ -44,8 +46,9 @@ impl Db<'_> {
         if self.first(repeat, params![agenda, key, Millis(due - KEY_SPAN)], |_| Ok(()))?.is_some() {
             return Ok(false);
         }
-        let sql = "INSERT INTO outbox (run, slot, agenda_id, receivers, text, key, due) VALUES (?, ?, ?, ?, ?, ?, ?)";
-        self.run(sql, params![run, slot, agenda, Json(to), text, key, Millis(due)]).map(|_| true)
+        let sql = "INSERT INTO outbox (run, slot, agenda_id, receivers, text, key, due, approval)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
+        self.run(sql, params![run, slot, agenda, Json(to), text, key, Millis(due), approval]).map(|_| true)
     }
 
     /// Newest first.

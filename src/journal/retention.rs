@@ -26,6 +26,8 @@ impl Db<'_> {
             "DELETE FROM rounds WHERE run IN (SELECT run FROM briefs JOIN runs ON run = runs.id WHERE ended < ?)",
             "DELETE FROM briefs WHERE (SELECT ended FROM runs WHERE id = run) < ?",
             "DELETE FROM deliveries WHERE at < ?",
+            "DELETE FROM inbox WHERE at < ? AND message IS NULL",
+            "DELETE FROM parcels WHERE at < ?",
             "DELETE FROM events WHERE at < ?",
             "DELETE FROM blobs WHERE used < ? AND hash NOT IN (SELECT hash FROM traces UNION ALL SELECT hash FROM shadow)",
         ] {

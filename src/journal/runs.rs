@@ -73,6 +73,7 @@ impl Db<'_> {
             self.taint_run(id)?;
         }
         order.conversation.map(|conversation| self.add_turn(conversation, id, &order, now)).transpose()?;
+        order.message.map(|message| self.claim_message(message, id)).transpose()?;
         let (outcome, summary) = (Outcome::Running, String::new());
         Ok(Run { id, order, outcome, summary, wait: None, tokens: 0, started: now, ended: None, verdict: None })
     }

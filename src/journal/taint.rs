@@ -22,7 +22,8 @@ impl Db<'_> {
     /// Earlier replies, and their summary, may repeat outside text.
     pub fn inherit_taint(&self, run: RunId, conversation: ConversationId) -> Result<()> {
         let sql = "UPDATE runs SET tainted = 1 WHERE id = ?
-                   AND EXISTS (SELECT 1 FROM turns JOIN runs earlier ON earlier.id = run WHERE conversation = ? AND earlier.tainted)";
+                   AND EXISTS (SELECT 1 FROM turns LEFT JOIN runs earlier ON earlier.id = run
+                               WHERE conversation = ? AND (earlier.tainted OR turns.tainted))";
         self.run(sql, [run, conversation]).map(drop)
     }
 

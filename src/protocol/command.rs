@@ -4,6 +4,7 @@ use clap::{Subcommand, ValueEnum};
 use serde::{Deserialize, Serialize};
 
 use super::RunId;
+use super::channel::ChannelCommand;
 use super::conversation::{Chat, ConversationCommand};
 use super::models::ModelCommand;
 use super::people::{AuditQuery, KeyCommand, UserCommand};
@@ -103,6 +104,9 @@ pub enum Command {
     /// List, switch and download models
     #[command(subcommand)]
     Model(ModelCommand),
+    /// Talk to the agent on Telegram, Discord or Slack
+    #[command(subcommand)]
+    Channel(ChannelCommand),
     /// List or call tools
     #[command(subcommand)]
     Tool(ToolCommand),
@@ -232,6 +236,7 @@ impl Command {
                 | Self::Why { .. }
                 | Self::Approvals
                 | Self::Grants
+                | Self::Channel(ChannelCommand::List)
                 | Self::Model(ModelCommand::List)
                 | Self::Skill(SkillCommand::List | SkillCommand::Search { .. })
                 | Self::Plugin(PluginCommand::List)

@@ -101,6 +101,7 @@ pub struct Conversation {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Turn {
     pub id: i64,
+    /// 0 for a message that the agent sent unasked.
     pub run: RunId,
     pub at: Time,
     pub message: String,

@@ -1,6 +1,7 @@
 //! The words that every layer shares.
 
 pub mod aams;
+pub mod channel;
 pub mod chat;
 mod clock;
 pub mod command;

@@ -1,5 +1,6 @@
 //! The role that each command needs. There is no catch-all below admin, so a new command must say.
 
+use super::channel::ChannelCommand;
 use super::command::{AgendaCommand, Command, ToolCommand};
 use super::conversation::ConversationCommand;
 use super::desk::DeskCommand;
@@ -37,6 +38,8 @@ impl Command {
             Self::Memory(MemoryCommand::Reindex) => Operator,
             Self::Model(ModelCommand::List) => Viewer,
             Self::Model(ModelCommand::Use { .. } | ModelCommand::Pull { .. }) => Admin,
+            Self::Channel(ChannelCommand::List) => Viewer,
+            Self::Channel(ChannelCommand::Add { .. } | ChannelCommand::Remove { .. }) => Admin,
             Self::Tool(ToolCommand::List) => Viewer,
             Self::Tool(ToolCommand::Call { .. }) => Operator,
             Self::Conversation(command) => command.needs(),

@@ -36,6 +36,9 @@ pub struct Order {
     pub hop: u32,
     pub carry: Option<Carry>,
     pub conversation: Option<ConversationId>,
+    /// The message from a chat app that it answers. Claiming that and starting the run are one transaction.
+    #[serde(skip)]
+    pub message: Option<i64>,
     /// What was said and answered before, where the caller keeps that itself.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<[String; 2]>,
@@ -135,6 +138,7 @@ impl Order {
             Cause::Handed { to } => format!("{giver} handed it to {to}"),
             Cause::Assigned { from } => format!("{from} handed it over"),
             Cause::Owner => format!("{who} asked"),
+            Cause::Guest(name) => format!("{name} wrote, as a guest or in a group"),
             Cause::Undo(run) => format!("{who} undid run {run}"),
         };
         match self.cause {
@@ -169,6 +173,8 @@ pub enum Cause {
     /// A message from the owner.
     #[default]
     Owner,
+    /// A message from this contact, whose answer must hold nothing of the owner's.
+    Guest(String),
     /// The owner's own call of a tool, which cannot wait for an approval.
     Tool,
     Skill,
@@ -204,7 +210,9 @@ pub struct Launch {
 impl Cause {
     /// The run does an agenda's work, and so counts for its trace and its state.
     pub fn is_agenda_work(&self) -> bool {
-        !matches!(self, Self::Owner | Self::Tool | Self::Skill) && !self.is_handed_down() && !self.is_runtimes()
+        !matches!(self, Self::Owner | Self::Guest(_) | Self::Tool | Self::Skill)
+            && !self.is_handed_down()
+            && !self.is_runtimes()
     }
 
     /// Another run gave the task, and waits for the answer.

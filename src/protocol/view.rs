@@ -58,6 +58,8 @@ pub enum Response {
     Hits(Vec<super::memory::Hit>),
     Indexed(super::memory::Indexed),
     Messages(Vec<Letter>),
+    Channels(Vec<super::channel::ChannelView>),
+    Pairing(super::channel::Pairing),
     Tools(Vec<ToolView>),
     Desk(Box<super::desk::DeskView>),
     Models(Models),

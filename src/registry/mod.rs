@@ -2,6 +2,7 @@
 
 mod budget;
 mod call;
+mod channels;
 pub mod code;
 pub mod fetch;
 mod files;
@@ -28,6 +29,7 @@ use serde_json::Value;
 
 pub use budget::{Limit, WRAP_UP};
 pub use call::{Call, Caller};
+pub use channels::{Line, is_token};
 pub use kept::Kept;
 pub use live::{Live, MakeModel, Present};
 pub use team::{DEEPEST, Spawn, Team};

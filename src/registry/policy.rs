@@ -4,7 +4,7 @@ use chrono::TimeDelta;
 
 use super::{Call, CallError, Entry, Group, Halt, Level, Present, Registry, Spec, server_of};
 use crate::identity::Agenda;
-use crate::journal::{self, Question, Ruling};
+use crate::journal::{self, Draft, Question, Ruling};
 use crate::protocol::run::{Cause, Wait};
 use crate::protocol::text::preview;
 
@@ -121,7 +121,7 @@ impl Call<'_> {
             }
             None => journal.write(|db| {
                 let id = db.ask(&question, reason, now + LAPSE)?;
-                db.post(&self.caller.draft(&self.agenda, &words(id), now)).map(|_| id)
+                db.post(&Draft { approval: Some(id), ..self.caller.draft(&self.agenda, &words(id), now) }).map(|_| id)
             })?,
         };
         Err(Halt::Wait(Wait::Owner { approval: id, question: words(id) }).into())

@@ -9,11 +9,13 @@ mod conclude;
 mod conversation;
 mod feed;
 mod gate;
+mod guest;
 mod heartbeat;
 mod hints;
 mod host;
 mod observer;
 mod offer;
+mod outbox;
 mod pace;
 mod planner;
 mod polls;
@@ -42,6 +44,7 @@ pub use host::Host;
 pub use tick::{Sight, Survey};
 
 use crate::home::Config;
+use crate::protocol::channel::{Platform, Way};
 use crate::protocol::view::Health;
 use crate::protocol::{Problem, RunId};
 use crate::registry::trace::Lookout;
@@ -86,6 +89,7 @@ struct Vitals {
     /// Why the last tick did not finish, if it did not.
     tick_fault: Option<String>,
     problems: bool,
+    troubles: HashMap<(Platform, Way), Problem>,
 }
 
 struct Outage {
@@ -108,6 +112,10 @@ impl Runtime {
 
     pub fn poke(&self) {
         self.poke.notify_one();
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stop.is_cancelled()
     }
 
     pub fn ticks(&self) -> u64 {

@@ -60,6 +60,9 @@ impl Run<'_> {
         let window = self.window().await?;
         if self.rounds.is_empty() {
             conversation::prepare(self, window, false).await?;
+            if let Cause::Guest(name) = &self.caller.order.cause {
+                return super::guest::answer(self, name, window).await;
+            }
             if !brief::write(self, window).await? {
                 return Ok(Ending::new(Outcome::Quiet, "the change was gone again before the run began"));
             }

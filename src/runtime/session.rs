@@ -14,8 +14,11 @@ use crate::registry::Caller;
 const RUNS: u32 = 200;
 
 /// A hook on the session's end must not open the next session, or that would end in turn.
+/// A guest's words stay out of memory.
 fn belongs_in_a_workpaper(order: &Order) -> bool {
-    !order.rehearsal && order.parent.is_none() && !matches!(order.cause, Cause::Tool | Cause::SessionEnd)
+    !order.rehearsal
+        && order.parent.is_none()
+        && !matches!(order.cause, Cause::Tool | Cause::SessionEnd | Cause::Guest(_))
 }
 
 impl Runtime {

@@ -11,6 +11,7 @@ use super::gate::{Decision, Gate, Glance};
 use super::{Desk, Runtime, records};
 use crate::identity::{Agenda, Task, Trigger, edit};
 use crate::journal::{self, Queued, Record, Result, Run};
+use crate::protocol::channel::Platform;
 use crate::protocol::effect::{hash, is_polled};
 use crate::protocol::event::Event;
 use crate::protocol::run::{Cause, Order, Outcome, Wait};
@@ -163,7 +164,7 @@ impl Runtime {
         });
         self.gather_problems(&mut desk, &present, &open, pass, &mut survey);
         if acts {
-            self.deliver()?;
+            self.deliver(&present)?;
             let home = self.registry.live.home().root();
             if desk.lookout.follow(&[home.into(), home.join("identity"), home.join("config")]) {
                 survey.again_at(Some(Instant::now()));
@@ -238,7 +239,8 @@ impl Runtime {
     fn gather_problems(&self, desk: &mut Desk, present: &Present, open: &[Run], pass: Pass, survey: &mut Survey) {
         // While an edit settles, its half-typed lines are not worth a line in the log.
         let identity = if pass == Pass::Report { &present.latest } else { &present.identity };
-        let own = std::mem::take(&mut survey.problems);
+        let mut own = std::mem::take(&mut survey.problems);
+        own.extend(Platform::ALL.into_iter().flat_map(|platform| self.channel_problems(present, platform)));
         let known = present.config.problems.iter().chain(&identity.problems).chain(desk.lookout.problems());
         let mut seen = HashSet::new();
         survey.problems = known.cloned().chain(own).filter(|problem| seen.insert(problem.clone())).collect();
@@ -266,17 +268,6 @@ impl Runtime {
             _ if survey.problems.is_empty() => Health::Healthy,
             _ => Health::Degraded,
         });
-    }
-
-    /// Messages go to the log and the dashboard; `mantisclaw messages` keeps them.
-    fn deliver(&self) -> Result<()> {
-        let (journal, now) = (&self.registry.journal, self.registry.clock.now());
-        for letter in journal.read(|db| db.undelivered(now))? {
-            tracing::info!("message from {}: {}", letter.agenda, letter.text);
-            journal.write(|db| db.mark_delivered(letter.id))?;
-            self.registry.events.publish(Event::Message(letter.into()));
-        }
-        Ok(())
     }
 
     /// Starts the owner's own order, or with `by_hand` the next work of its agenda. The error is for the owner.

@@ -8,7 +8,7 @@ use regex::Regex;
 /// From the bottom up.
 const LAYERS: &[&str] = &[
     "protocol", "markdown", "logging", "home", "journal", "world", "engine", "llm", "identity", "body", "memory",
-    "registry", "skills", "plugins", "mcp", "tools", "voice", "runtime", "team", "agent", "fleet", "channels",
+    "registry", "skills", "plugins", "mcp", "tools", "voice", "runtime", "team", "agent", "channels", "fleet",
     "import", "server", "cli",
 ];
 

@@ -1,5 +1,6 @@
 mod body;
 mod browser;
+mod channels;
 mod chat;
 mod clock;
 mod code;

@@ -75,7 +75,7 @@ fn a_problem_names_the_line_the_key_and_the_way_out() {
         ("llm:\n  price: {input: 3}", 2, "a million tokens"),
         ("llm:\n  fallback: [{backend: groq, modle: x}]", 2, "In block 1"),
         ("{\n \"dashboard\": {\n  \"port\": 70000\n }\n}", 3, "65535"),
-        ("llm: {}\nchannels:\n  telegram: {account: x}", 2, "no effect"),
+        ("llm: {}\nchannels:\n  telegram: {acount: x}", 3, "\"channels.telegram.account\""),
         ("llm:\n\tmodel: x", 2, "spaces"),
     ] {
         let config = Scratch::new().write(DEFAULT, text).config();

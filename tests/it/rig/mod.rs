@@ -144,7 +144,7 @@ impl Rig {
                 logs: None,
             };
             let opened = Agent::open(setup, access).await.unwrap();
-            let hub = Hub::attach(&opened, |_| {});
+            let hub = Hub::attach(&opened);
             hub.start();
             *agent = Some((opened, hub));
         }
