@@ -73,6 +73,7 @@ impl Agent {
                 Command::Key(command) => self.key(actor, command),
                 command => self.fleet()?.reach(&agent)?.carry_out(actor, command).await,
             },
+            Command::Shared(command) => self.registry().shared_memory()?.carry_out(Some(actor), command).await,
             Command::Vitals => self.vitals().map(Response::Vitals),
             Command::Assign(assignment) => self.assign(actor, assignment),
             Command::Withdraw { key } => self.withdraw(&key).await,
@@ -280,8 +281,7 @@ impl Agent {
         };
         Response::Tools(
             self.registry()
-                .tools
-                .public()
+                .available()
                 .map(view)
                 .chain(self.present().config.settings.mcp_servers.keys().map(server))
                 .collect(),

@@ -6,10 +6,12 @@ use super::dispatch::Answer;
 use super::{Access, Agent, Setup};
 use crate::home::Home;
 use crate::journal::{Journal, Spent};
+use crate::memory::Memory;
 use crate::protocol::dispatcher::Actor;
 use crate::protocol::event::Event;
 use crate::protocol::fleet::{Fleet, Vitals};
 use crate::protocol::run::{Cause, Order, Outcome, Terms, Wait};
+use crate::protocol::shared::SharedMemory;
 use crate::protocol::team::{Assignment, Peers, Report};
 use crate::protocol::view::{Failure, Response};
 use crate::protocol::{RunId, Time, aams};
@@ -44,6 +46,15 @@ impl Agent {
             program: registry.program.clone(),
         };
         Self::open_among(setup, access, Some(self.commons.clone())).await
+    }
+
+    pub fn set_shared(&self, shared: Option<Arc<dyn SharedMemory>>) {
+        *self.registry().shared.lock() = shared;
+    }
+
+    /// A search over another home's workspace, at this agent's expense.
+    pub fn memory_of(&self, home: Home) -> Arc<Memory> {
+        self.registry().memory.beside(home)
     }
 
     pub fn home(&self) -> &Home {
@@ -94,7 +105,8 @@ impl Agent {
 
     /// Starts the run unless its key has one, and answers at once with how that stands.
     pub(super) fn assign(&self, actor: &Actor, assignment: Assignment) -> Answer {
-        let Assignment { key, from, task, level, tokens, operator, tainted, rehearsal, depth, verdicts } = assignment;
+        let Assignment { key, from, task, background, level, tokens, operator, tainted, rehearsal, depth, verdicts } =
+            assignment;
         if key.is_empty() || task.trim().is_empty() || depth > DEEPEST {
             return Err(Failure::wrong_call(format!("an assignment needs a key and a task, {DEEPEST} deep at most")));
         }
@@ -108,7 +120,8 @@ impl Agent {
             level: level.filter(|level| *level < own.security.permission_level),
             tokens: tokens.filter(|tokens| *tokens < own.budget.tokens_per_run),
             operator: operator.or(Order::by(actor).operator),
-            tainted,
+            tainted: tainted || background.is_some(),
+            background,
             rehearsal,
             depth,
             terms: Terms { verdicts, ..Terms::default() },

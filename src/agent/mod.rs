@@ -142,6 +142,7 @@ impl Agent {
             program,
             kept: Kept::default(),
             team: Team::default(),
+            shared: Mutex::default(),
         });
         if acts {
             runtime.close_session().await;

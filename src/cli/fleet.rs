@@ -10,6 +10,16 @@ pub fn words(view: &FleetView) -> String {
     match view {
         FleetView::Cards(list) => cards(list),
         FleetView::Board(board) => cards(&board.cards.items),
+        FleetView::Invited(it) => {
+            format!("In {}'s home, run\n\nmantisclaw fleet join {}\n\n{}\n", it.name, it.invitation, it.message)
+        }
+        FleetView::Links(list) => {
+            let rows = list
+                .iter()
+                .map(|it| [it.name.clone(), it.broker.clone(), it.problem.clone().unwrap_or("connected".into())]);
+            let own = list.iter().flat_map(|it| &it.own_files).map(|file| format!("It keeps its own {file}."));
+            table("This home has no broker, and has joined no hub.", ["AS", "BROKER", "STATE"], rows) + &lines(own)
+        }
         FleetView::Deleted(list) => {
             let rows = list.iter().map(|one| [one.name.clone(), local(one.at), one.folder.clone()]);
             table("No agent was deleted.", ["AGENT", "DELETED", "FOLDER"], rows)

@@ -10,6 +10,7 @@ mod manage;
 mod print;
 #[cfg(unix)]
 mod service;
+mod shared;
 mod theme;
 mod top;
 

@@ -61,6 +61,9 @@ pub fn words(response: &Response) -> String {
         }
         Response::Desk(view) => lines([serde_json::json!(view)]),
         Response::Voice(view) => lines([serde_json::json!(view)]),
+        Response::SharedKey(key) => lines([key]),
+        Response::SharedKeys(page) => super::shared::keys(page),
+        Response::Knowledge(page) => super::shared::knowledge(page),
         Response::Fleet(view) => super::fleet::words(view),
         Response::Vitals(_) | Response::Assigned(_) => lines([response.clone().into_data()]),
         Response::Status(all) => status(all),

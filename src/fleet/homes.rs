@@ -80,6 +80,7 @@ impl Hub {
             return;
         }
         allow_many_files();
+        self.share_memory();
         if self.agent.is_daemon() {
             self.changed();
             tokio::spawn(

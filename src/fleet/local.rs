@@ -122,7 +122,7 @@ impl Local {
 
     /// On a thread that may wait for the disk, where a panic too is only this agent's fault.
     async fn open(&self, hub: &Hub, acts: bool, is_daemon: bool) -> anyhow::Result<(Arc<Agent>, Option<Lock>)> {
-        let (host, home) = (hub.agent.clone(), self.home.clone());
+        let (host, home, seat) = (hub.agent.clone(), self.home.clone(), hub.shared.seat(&self.name));
         let open = async move {
             ensure!(
                 home.exists(),
@@ -137,7 +137,9 @@ impl Local {
                 (true, _) => Access::Act(lock().await?),
                 _ => Access::Read,
             };
-            Ok((host.open_member(home, access).await?, daemon))
+            let agent = host.open_member(home, access).await?;
+            agent.set_shared(Some(seat));
+            Ok((agent, daemon))
         };
         let (runtime, open) = (tokio::runtime::Handle::current(), open.instrument(self.span.clone()));
         tokio::task::spawn_blocking(move || runtime.block_on(open)).await?

@@ -6,6 +6,8 @@ mod mentions;
 mod overview;
 mod peers;
 mod relay;
+mod remote;
+mod shared;
 mod tasks;
 mod templates;
 
@@ -20,6 +22,8 @@ use tokio_util::sync::CancellationToken;
 pub use self::overview::load;
 
 use self::local::Local;
+use self::remote::Remotes;
+use self::shared::Shared;
 use crate::agent::Agent;
 use crate::protocol::dispatcher::{Actor, Answer, Dispatcher};
 use crate::protocol::event::Event;
@@ -57,6 +61,8 @@ pub enum Control {
 pub struct Hub {
     agent: Arc<Agent>,
     members: Mutex<Members>,
+    remotes: Remotes,
+    shared: Arc<Shared>,
     jobs: Mutex<HashMap<i64, Arc<tasks::Job>>>,
     /// Held while a home is made or moved.
     moving: tokio::sync::Mutex<()>,
@@ -86,14 +92,16 @@ pub fn check_name(name: &str) -> Result<(), Failure> {
 impl Hub {
     /// Fills the agent's slot, for as long as the hub is kept. Opens nothing.
     pub fn attach(agent: &Arc<Agent>) -> Arc<Self> {
-        let (members, jobs, moving, closing) = Default::default();
-        let hub = Arc::new(Self { agent: agent.clone(), members, jobs, moving, closing });
+        let (members, remotes, jobs, moving, closing) = Default::default();
+        let shared = Shared::new(agent.clone());
+        let hub = Arc::new(Self { agent: agent.clone(), members, remotes, shared, jobs, moving, closing });
         agent.set_fleet(Arc::<Self>::downgrade(&hub));
         agent.set_peers(hub.peers(HUB));
+        hub.open_remotes();
         hub
     }
 
-    /// For the daemon, once the remote members are added: starts the local ones, and resumes unfinished tasks.
+    /// For the daemon: starts the local members, and resumes unfinished tasks.
     pub fn start(self: &Arc<Self>) {
         self.discover();
         if let Err(error) = self.resume_tasks() {
@@ -104,16 +112,9 @@ impl Hub {
     /// Unfinished tasks and runs resume at the next start.
     pub async fn close(&self) {
         self.closing.cancel();
+        self.close_uplink().await;
         let locals: Vec<_> = self.members.lock().local.values().cloned().collect();
         stream::iter(locals).for_each_concurrent(CLOSING, |local| local.retire()).await;
-    }
-
-    /// Refuses a name that is taken.
-    pub fn add(self: &Arc<Self>, member: Arc<dyn Member>) -> Result<(), Failure> {
-        self.check_free(member.name())?;
-        self.members.lock().all.insert(member.name().to_lowercase(), member);
-        self.changed();
-        Ok(())
     }
 
     pub fn remove(&self, name: &str) {
@@ -199,6 +200,7 @@ impl Fleet for Hub {
             FleetCommand::Restore { name } => return done(self.restore(&name).await?),
             FleetCommand::Allow { from, to, may } => return done(self.allow(&from, &to, may)?),
             FleetCommand::Forbid { from, to } => return done(self.forbid(&from, &to)?),
+            FleetCommand::Remote(command) => return self.remote(command).await,
             FleetCommand::Template(command) => return self.template(command).await,
             FleetCommand::List => FleetView::Cards(overview::cards(self.members(), load().as_ref()).await),
             FleetCommand::Board { find, skip } => FleetView::Board(self.board(&find, skip).await),

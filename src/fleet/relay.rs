@@ -67,7 +67,7 @@ impl Hub {
                     Some(report.run)
                 }
                 Some(Ok(_)) => return Ok(None),
-                Some(Err(failure)) if is_final(&failure, life, is_taken) => return Err(failure),
+                Some(Err(failure)) if !failure.away && is_final(&failure, life, is_taken) => return Err(failure),
                 _ => {
                     let state = if life == Life::Running { "silent".into() } else { life.to_string() };
                     note(Progress::Away(format!("{agent} is {state}; this goes on when it is back")));

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde_json::json;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{OnceCell, Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::relay::{Progress, Relay};
@@ -36,6 +36,8 @@ pub struct Job {
     task: OpenTask,
     cancel: CancellationToken,
     turns: Semaphore,
+    /// What the knowledge base has on the task. Every agent gets the same.
+    background: OnceCell<Option<String>>,
     standing: watch::Sender<Standing>,
 }
 
@@ -129,7 +131,13 @@ impl Hub {
         let mut parts = self.task(task.id)?.results;
         parts.retain(|part| part.outcome.is_open());
         let standing = watch::Sender::new(Standing { working: parts.len(), ..Standing::default() });
-        let job = Arc::new(Job { task, cancel: CancellationToken::new(), turns: Semaphore::new(AT_ONCE), standing });
+        let job = Arc::new(Job {
+            task,
+            cancel: CancellationToken::new(),
+            turns: Semaphore::new(AT_ONCE),
+            background: OnceCell::new(),
+            standing,
+        });
         if job.task.is_cancelled {
             job.cancel.cancel();
         }
@@ -169,7 +177,9 @@ impl Hub {
             }
             self.changed();
         };
-        let assignment = Assignment { key: job.key(), task: job.task.prompt.clone(), ..Assignment::default() };
+        let background = job.background.get_or_init(|| self.shared.recall(&job.task.prompt)).await.clone();
+        let assignment =
+            Assignment { key: job.key(), task: job.task.prompt.clone(), background, ..Assignment::default() };
         let relay =
             Relay { agent: &agent, actor: &job.task.by, assignment: &assignment, cancel: &job.cancel, is_taken };
         let note = |progress: Progress<'_>| {
@@ -181,6 +191,13 @@ impl Hub {
             save(&part);
         };
         let ended = self.relay(relay, note).await;
+        // What the hub tells its owner is not for the other agents.
+        if let Ok(Some(report)) = &ended
+            && report.outcome == Outcome::Done
+            && agent != HUB
+        {
+            self.shared.note(&agent, &format!("task {}", job.task.id), &job.task.prompt, &report.answer);
+        }
         save(&match ended {
             Ok(Some(report)) => Part {
                 agent,

@@ -12,7 +12,7 @@ use crate::home::files::{self, Stamp};
 use crate::home::layer::{self, Fault};
 use crate::home::secrets::{self, DOTENV, Variable};
 use crate::home::settings::Llm;
-use crate::home::{Home, Settings, hub, plugins, signins};
+use crate::home::{Home, Pushed, Settings, hub, plugins, signins};
 use crate::protocol::{Env, Problem};
 
 pub(super) const DEFAULT: &str = "config/default.yaml";
@@ -47,7 +47,7 @@ pub struct ConfigStore {
 
 #[derive(Default)]
 struct State {
-    loaded: Option<([Stamp; 5], Arc<Config>)>,
+    loaded: Option<([Stamp; 6], Arc<Config>)>,
     /// What that was laid over.
     hub: Option<Arc<Config>>,
     /// The last good text of each settings file, which outlasts a disk too full for its copy.
@@ -67,8 +67,14 @@ impl ConfigStore {
     pub fn current(&self) -> Arc<Config> {
         let mut state = self.state.lock();
         let root = self.home.root();
-        let sources =
-            [root.join(DEFAULT), root.join(LOCAL), root.join(DOTENV), self.home.token_file(), root.join(plugins::FILE)];
+        let sources = [
+            root.join(DEFAULT),
+            root.join(LOCAL),
+            root.join(DOTENV),
+            self.home.token_file(),
+            root.join(plugins::FILE),
+            self.home.pushed_file(),
+        ];
         let stamps = sources.map(|path| Stamp::of(&path));
         let hub = self.hub.as_ref().map(|hub| hub.current());
         let same_hub = hub.as_ref().map(Arc::as_ptr) == state.hub.as_ref().map(Arc::as_ptr);
@@ -85,20 +91,33 @@ impl ConfigStore {
 
     fn load(&self, good: &mut [Option<String>; 2], previous: Option<&Config>, hub: Option<&Config>) -> Config {
         let Some((store, config)) = self.hub.as_ref().zip(hub) else {
-            return self.load_over(Settings::default(), good, previous, None);
+            return self.load_alone(good, previous);
         };
         let below = hub::inherited(&store.home, config);
-        let own = self.load_over(below.clone(), good, previous, hub);
+        let own = self.load_over(below.clone(), None, good, previous, hub);
         if !hub::is_elsewhere(&own.settings.llm, &below.llm) {
             return own;
         }
         let backend = below.llm.backend;
-        self.load_over(Settings { llm: Llm { backend, ..Llm::default() }, ..below }, good, previous, hub)
+        self.load_over(Settings { llm: Llm { backend, ..Llm::default() }, ..below }, None, good, previous, hub)
+    }
+
+    /// Without a hub on this machine; perhaps with what one elsewhere has pushed.
+    fn load_alone(&self, good: &mut [Option<String>; 2], previous: Option<&Config>) -> Config {
+        let mut load = |pushed| self.load_over(Settings::default(), pushed, good, previous, None);
+        let Some(pushed) = Pushed::read(&self.home) else { return load(None) };
+        let mut config = load(Some(&pushed));
+        if hub::is_elsewhere(&config.settings.llm, &pushed.under(&Llm::default())) {
+            config = load(None);
+        }
+        config.dotenv.extend(pushed.variables(&config.dotenv));
+        config
     }
 
     fn load_over(
         &self,
         mut settings: Settings,
+        pushed: Option<&Pushed>,
         good: &mut [Option<String>; 2],
         previous: Option<&Config>,
         hub: Option<&Config>,
@@ -106,6 +125,9 @@ impl ConfigStore {
         let mut problems = Vec::new();
         for (file, good) in [DEFAULT, LOCAL].into_iter().zip(good) {
             problems.extend(self.lay_file(&mut settings, file, good));
+            if let Some(pushed) = pushed.filter(|_| file == DEFAULT) {
+                settings.llm = pushed.under(&settings.llm);
+            }
         }
         let (dotenv, bad_lines) = match files::read_bytes(&self.home.root().join(DOTENV)) {
             Ok(bytes) => secrets::parse_dotenv(&bytes.unwrap_or_default()),

@@ -178,7 +178,7 @@ pub(super) fn create(path: &Path, text: &str, access: Access) -> anyhow::Result<
 }
 
 /// Writes the whole file, for its owner's eyes only, or leaves the old one.
-pub(super) fn replace_private(path: &Path, text: &str) -> anyhow::Result<()> {
+pub fn replace_private(path: &Path, text: &str) -> anyhow::Result<()> {
     let written = draft(path, text.as_bytes(), Access::Private).and_then(|draft| Ok(draft.persist(path)?));
     written.map(drop).with_context(|| format!("cannot write {}", path.display()))
 }

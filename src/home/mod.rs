@@ -10,6 +10,7 @@ pub mod layer;
 mod lock;
 pub mod mcp;
 pub mod plugins;
+mod pushed;
 mod secrets;
 pub mod settings;
 pub mod signins;
@@ -31,8 +32,10 @@ pub use config::{Config, ConfigStore};
 pub use hub::MEMBERS;
 pub use layer::line_of;
 pub use lock::{Door, Lock};
+pub use pushed::Pushed;
 pub use secrets::random_key;
 pub use settings::Settings;
+pub use starter::starter_texts;
 pub use values::backend;
 
 use crate::protocol::aams::{self, Layout, MANIFEST};

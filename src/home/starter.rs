@@ -31,6 +31,11 @@ const FILES: [(&str, &str); 10] = [
 const AGENDA: &str = include_str!("../../identity/agenda.md.example");
 const INBOX: &str = include_str!("../../WORKSPACE/inbox.md");
 
+/// What `init` writes, which is no one's own work.
+pub fn starter_texts() -> impl Iterator<Item = &'static str> {
+    FILES.into_iter().map(|(_, text)| text).chain([AGENDA])
+}
+
 impl Home {
     /// Creates what is missing, overwrites nothing, and returns what it made, relative to the home.
     ///

@@ -10,7 +10,7 @@ use crate::home::settings::Llm;
 use crate::home::{Home, files, hub, layer, values};
 
 /// What belongs to one server and its model, as a settings file has it.
-fn fields(llm: &Llm) -> Map<String, Value> {
+pub(super) fn fields(llm: &Llm) -> Map<String, Value> {
     let fields = [
         ("backend", json!(llm.backend.to_string())),
         ("model", json!(llm.model)),
@@ -37,7 +37,7 @@ impl Home {
     pub fn switch_llm(&self, from: &Llm, to: &Llm, in_force: impl FnOnce() -> Llm) -> anyhow::Result<()> {
         let (path, old, wanted) = (self.root().join(LOCAL), fields(from), fields(to));
         // On another server a member inherits nothing, so nothing can be left unsaid.
-        let anew = self.hub().is_some() && hub::is_elsewhere(from, to);
+        let anew = (self.hub().is_some() || self.has_joined()) && hub::is_elsewhere(from, to);
         let changes: Map<_, _> = wanted.clone().into_iter().filter(|(key, value)| anew || old[key] != *value).collect();
         if changes.is_empty() {
             return Ok(());

@@ -46,6 +46,7 @@ const REST: Duration = Duration::from_secs(5);
 /// How long the daemon lets `reindex` wait for vectors, before it answers and goes on in the background.
 const REINDEX_WAIT: Duration = Duration::from_secs(90);
 
+#[derive(Clone)]
 pub struct Setup {
     pub home: Home,
     pub journal: Arc<Journal>,
@@ -87,6 +88,10 @@ impl Memory {
     pub fn new(setup: Setup) -> Arc<Self> {
         let (files, chats) = (Files::new(&setup.home), Chats::new(&setup.home, setup.journal.clone()));
         Arc::new(Self { setup, files, chats, meaning: Mutex::default(), resting: Mutex::default() })
+    }
+
+    pub fn beside(&self, home: Home) -> Arc<Self> {
+        Self::new(Setup { home, ..self.setup.clone() })
     }
 
     pub fn is_resident(&self) -> bool {

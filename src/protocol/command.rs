@@ -126,6 +126,9 @@ pub enum Command {
     /// Spawn and run other agents, and give them tasks
     #[command(subcommand)]
     Fleet(super::fleet::FleetCommand),
+    /// The keys and the knowledge base that a fleet's agents share
+    #[command(subcommand)]
+    Shared(super::shared::SharedCommand),
     /// A command for one of the hub's agents
     #[command(skip)]
     To { agent: String, command: Box<Command> },
@@ -218,6 +221,7 @@ impl Command {
             Self::Desk(command) => return command.acts(),
             Self::Workflow(command) => return command.acts(),
             Self::Fleet(command) => return command.acts(),
+            Self::Shared(command) => return command.acts(),
             Self::To { command, .. } => return command.acts(),
             _ => {}
         }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::desk::Slice;
 use super::dispatcher::{Actor, Answer, Dispatcher, Role};
+use super::remote::{Invited, Link, RemoteCommand};
 use super::run::Outcome;
 use super::text::decode;
 use super::view::{AgendaView, Failure, Health, Response};
@@ -55,7 +56,7 @@ pub enum FleetCommand {
     Stop { name: String },
     /// Stop an agent and start it again
     Restart { name: String },
-    /// Stop an agent and move its home to agents/.deleted/
+    /// Stop an agent and move its home to agents/.deleted/; or void a remote agent's key
     Delete { name: String },
     /// The deleted agents, latest first
     Deleted,
@@ -103,6 +104,8 @@ pub enum FleetCommand {
     /// What new agents can be made from
     #[command(subcommand)]
     Template(TemplateCommand),
+    #[command(flatten)]
+    Remote(RemoteCommand),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
@@ -178,6 +181,7 @@ impl FleetCommand {
             Self::Task { .. } | Self::Cancel { .. } | Self::Forbid { .. } => Role::Operator,
             Self::Delete { .. } | Self::Restore { .. } | Self::Allow { .. } => Role::Admin,
             Self::Template(T::Save(_) | T::Import { .. } | T::Remove { .. }) => Role::Admin,
+            Self::Remote(command) => command.needs(),
         }
     }
 
@@ -201,6 +205,8 @@ pub enum FleetView {
     Delegations(Vec<Delegation>),
     Templates(Vec<Listed>),
     Template(Template),
+    Invited(Invited),
+    Links(Vec<Link>),
 }
 
 impl FleetView {

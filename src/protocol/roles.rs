@@ -45,6 +45,7 @@ impl Command {
             Self::Conversation(command) => command.needs(),
             Self::Desk(command) => command.needs(),
             Self::Fleet(command) => command.needs(),
+            Self::Shared(command) => command.needs(),
             Self::To { command, .. } => command.needs(),
             Self::Vitals => Viewer,
             Self::Assign(_) | Self::Withdraw { .. } => Operator,

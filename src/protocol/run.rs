@@ -26,6 +26,9 @@ pub struct Order {
     pub job: String,
     pub cause: Cause,
     pub task: String,
+    /// Outside text that is shown before the task.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub background: Option<String>,
     /// The one call to make instead of planning.
     pub plan: Option<ToolCall>,
     /// What changed since the last success, as far as one run is shown.

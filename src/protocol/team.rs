@@ -34,6 +34,8 @@ pub struct Assignment {
     /// The name of the agent that asks.
     pub from: String,
     pub task: String,
+    /// Outside text that may help. It is kept apart from the task, whose paths and addresses count as the asker's.
+    pub background: Option<String>,
     /// The most that it may do without asking, and the most that it may spend. Its own settings hold too.
     pub level: Option<u8>,
     pub tokens: Option<u64>,

@@ -65,6 +65,9 @@ pub enum Response {
     Models(Models),
     Fleet(Box<super::fleet::FleetView>),
     Vitals(super::fleet::Vitals),
+    SharedKey(Box<super::shared::SharedKey>),
+    SharedKeys(super::shared::SharedKeys),
+    Knowledge(super::shared::Knowledge),
     Assigned(Box<super::team::Report>),
     Voice(super::voice::VoiceView),
     Workflows(Vec<super::workflow::WorkflowView>),
@@ -331,18 +334,25 @@ pub struct Failure {
     /// The caller's role does not allow it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub forbidden: bool,
+    /// Its agent is out of reach, and may yet carry it out.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub away: bool,
 }
 
 impl Failure {
     pub fn new(error: impl std::fmt::Display) -> Self {
-        Self { error: format!("{error:#}"), wrong_call: false, forbidden: false }
+        Self { error: format!("{error:#}"), wrong_call: false, forbidden: false, away: false }
     }
 
     pub fn wrong_call(error: impl Into<String>) -> Self {
-        Self { error: error.into(), wrong_call: true, forbidden: false }
+        Self { wrong_call: true, ..Self::new(error.into()) }
     }
 
     pub fn forbidden(error: impl Into<String>) -> Self {
-        Self { error: error.into(), wrong_call: false, forbidden: true }
+        Self { forbidden: true, ..Self::new(error.into()) }
+    }
+
+    pub fn away(error: String) -> Self {
+        Self { away: true, ..Self::new(error) }
     }
 }

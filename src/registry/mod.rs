@@ -25,6 +25,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use serde_json::Value;
 
 pub use budget::{Limit, WRAP_UP};
@@ -41,6 +42,7 @@ use crate::protocol::Clock;
 use crate::protocol::effect::How;
 use crate::protocol::event::{Bus, Event};
 use crate::protocol::run::{Cause, Step, StepState, Wait};
+use crate::protocol::shared::SharedMemory;
 use crate::protocol::text::shorten;
 use crate::protocol::view::StepView;
 
@@ -67,6 +69,8 @@ pub struct Registry {
     /// What tools keep for all runs.
     pub kept: Kept,
     pub team: Team,
+    /// None for a lone agent.
+    pub shared: Mutex<Option<Arc<dyn SharedMemory>>>,
 }
 
 impl Registry {

@@ -1,12 +1,16 @@
 //! What a run may do without asking, and what it must ask for.
 
+use std::sync::Arc;
+
 use chrono::TimeDelta;
 
 use super::{Call, CallError, Entry, Group, Halt, Level, Present, Registry, Spec, server_of};
 use crate::identity::Agenda;
 use crate::journal::{self, Draft, Question, Ruling};
 use crate::protocol::run::{Cause, Wait};
+use crate::protocol::shared::SharedMemory;
 use crate::protocol::text::preview;
+use crate::protocol::view::Failure;
 
 const LAPSE: TimeDelta = TimeDelta::hours(72);
 
@@ -14,6 +18,17 @@ const LAPSE: TimeDelta = TimeDelta::hours(72);
 const CHAT_TOOLS: [&str; 2] = ["schedule", "unschedule"];
 
 impl Registry {
+    /// The public tools that this agent has any use for.
+    pub fn available(&self) -> impl Iterator<Item = &Entry> {
+        let in_fleet = self.shared.lock().is_some();
+        self.tools.public().filter(move |entry| in_fleet || entry.spec.group != Group::Shared)
+    }
+
+    pub fn shared_memory(&self) -> Result<Arc<dyn SharedMemory>, Failure> {
+        let alone = || Failure::new("this agent is in no fleet; `mantisclaw fleet spawn NAME` makes it a hub");
+        self.shared.lock().clone().ok_or_else(alone)
+    }
+
     /// The tools that the model is told of. Being offered grants nothing.
     pub fn offered<'a>(&'a self, present: &Present, agenda: &Agenda, loaded: &[&str]) -> Vec<&'a Entry> {
         let is_chat = agenda.name == present.identity.chat.name;
@@ -24,7 +39,7 @@ impl Registry {
                 || is_chat && CHAT_TOOLS.contains(&spec.name)
                 || spec.names().into_iter().any(named)
         };
-        self.tools.public().filter(|entry| offered(&entry.spec)).collect()
+        self.available().filter(|entry| offered(&entry.spec)).collect()
     }
 }
 

@@ -70,6 +70,8 @@ pub enum Group {
     Code,
     Computer,
     Team,
+    /// Only in a fleet.
+    Shared,
     /// The runtime's own bookkeeping, which no model, skill or command can name.
     Runtime,
 }

@@ -8,7 +8,7 @@ use tokio::sync::Mutex;
 use super::run::Run;
 use crate::protocol::chat::ToolDef;
 use crate::protocol::run::Control;
-use crate::registry::{Halt, Present, server_of};
+use crate::registry::{Halt, Present, Registry, server_of};
 
 /// By MCP server. One that does not answer has none, and is not tried again unless the model loads it.
 #[derive(Default)]
@@ -47,8 +47,8 @@ pub async fn tools(run: &Run<'_>) -> Result<Vec<ToolDef>, Halt> {
     Ok(tools)
 }
 
-/// One line on the MCP servers, which is all that they cost until one is loaded.
-pub fn servers(present: &Present) -> String {
+/// One line on the MCP servers and the fleet's shared memory, which is all that they cost until one is loaded.
+pub fn groups(registry: &Registry, present: &Present) -> String {
     let all = present.config.settings.mcp_servers.iter();
     let names: Vec<_> = all
         .map(
@@ -56,6 +56,7 @@ pub fn servers(present: &Present) -> String {
                 if server.description.is_empty() { name.clone() } else { format!("{name} ({})", server.description) }
             },
         )
+        .chain(registry.shared_memory().ok().map(|_| "shared (keys and knowledge of all agents)".into()))
         .collect();
     if names.is_empty() { String::new() } else { format!("Further groups for load_tools: {}", names.join(", ")) }
 }

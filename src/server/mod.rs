@@ -15,6 +15,7 @@ mod pages;
 mod passage;
 mod rest;
 mod route;
+mod shared;
 mod signin;
 mod site;
 mod throttle;

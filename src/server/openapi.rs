@@ -18,8 +18,16 @@ use crate::protocol::view::{Failure, Health};
 
 pub fn guarded() -> Vec<Route> {
     let own = vec![Route::get("/api/openapi.json", "This description", async || Json(describe()))];
-    let api =
-        [rest::routes(), events::routes(), super::fleet::routes(), super::voice::routes(), own].into_iter().flatten();
+    let api = [
+        rest::routes(),
+        events::routes(),
+        super::fleet::routes(),
+        super::shared::routes(),
+        super::voice::routes(),
+        own,
+    ]
+    .into_iter()
+    .flatten();
     api.map(|route| route.with(|it| it.gives::<Failure>("default", JSON))).chain(openai::routes()).collect()
 }
 

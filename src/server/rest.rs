@@ -33,6 +33,7 @@ macro_rules! answer {
         answer!(| | $command => $variant)
     };
 }
+pub(super) use answer;
 
 const PAGE: u32 = 50;
 const LONGEST_PAGE: u32 = 10_000;

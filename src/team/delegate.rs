@@ -111,6 +111,7 @@ impl Tool for Assign {
             key: run.key(),
             from: cx.present.latest.name.clone(),
             task: order.task.clone(),
+            background: None,
             level: Some(order.level.unwrap_or(cx.present.config.settings.security.permission_level)),
             tokens: Some(budget.tokens.saturating_sub(budget.spent.tokens)),
             operator: order.operator.clone(),

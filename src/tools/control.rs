@@ -97,7 +97,7 @@ impl Tool for LoadTools {
 
     async fn call(self, cx: &Call<'_>) -> Result<Output, CallError> {
         let name = self.name.trim().to_lowercase().replace("organize", "organise");
-        let tools = cx.registry.tools.public().filter(|entry| entry.spec.names().contains(&name.as_str()));
+        let tools = cx.registry.available().filter(|entry| entry.spec.names().contains(&name.as_str()));
         let tools: Vec<_> = tools.map(|entry| entry.spec.name.to_owned()).collect();
         if tools.is_empty() && cx.present.config.settings.mcp_servers.contains_key(&name) {
             let names: Vec<_> = crate::mcp::tools(cx, &name).await?.into_iter().map(|tool| tool.name).collect();

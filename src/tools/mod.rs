@@ -12,6 +12,7 @@ mod models;
 mod organise;
 mod project;
 mod read;
+mod shared;
 mod skills;
 mod undo;
 mod web;
@@ -75,6 +76,11 @@ pub fn builtin() -> Toolbox {
         .with::<crate::mcp::ListMcp>()
         .with::<web::WebSearch>()
         .with::<web::GenerateImage>()
+        .with::<shared::SharedGet>()
+        .with::<shared::SharedSet>()
+        .with::<shared::SharedDelete>()
+        .with::<shared::SearchKnowledge>()
+        .with::<shared::ShareKnowledge>()
         .with::<undo::Undo>()
         .with::<undo::Restore>()
 }

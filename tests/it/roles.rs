@@ -78,8 +78,20 @@ fn commands() -> Vec<(Role, Value)> {
         { "fleet": { "template": { "import": { "json": "" } } } },
         { "fleet": { "template": { "remove": { "name": "none" } } } },
     ]);
+    let afar = json!([
+        [{ "fleet": { "remote": "link" } }, { "shared": { "keys": { "namespace": "none" } } },
+         { "shared": { "get": { "key": "none", "namespace": "none" } } }, { "shared": { "knowledge": {} } },
+         { "shared": { "search": { "text": "", "k": 1 } } }],
+        [{ "shared": { "set": { "slot": { "key": "", "namespace": "" }, "value": "" } } },
+         { "shared": { "delete": { "slot": { "key": "", "namespace": "" } } } },
+         { "shared": { "learn": { "text": "" } } }, { "shared": { "forget": { "id": 0 } } }],
+        [{ "fleet": { "remote": { "broker": { "address": "" } } } }, { "fleet": { "remote": "leave" } },
+         { "fleet": { "remote": { "invite": { "name": "" } } } },
+         { "fleet": { "remote": { "join": { "invitation": "" } } } }],
+    ]);
     let of = |role, list: Value| list.as_array().unwrap().iter().map(|it| (role, it.clone())).collect::<Vec<_>>();
-    [of(Viewer, viewers), of(Operator, operators), of(Admin, admins)].concat()
+    let afar = [Viewer, Operator, Admin].into_iter().zip(0_usize..).flat_map(|(role, at)| of(role, afar[at].clone()));
+    [of(Viewer, viewers), of(Operator, operators), of(Admin, admins), afar.collect()].concat()
 }
 
 /// The path of every command below `path`. Serde names an enum's variants when it meets one that it does not know.

@@ -34,6 +34,7 @@ mod panels;
 mod people;
 mod plugins;
 mod prose;
+mod shared;
 mod voice;
 mod work;
 mod workflows;
@@ -56,6 +57,8 @@ pub fn router() -> Router {
         .route("/inbox", get(frame::page(work::inbox)))
         .route("/usage", get(frame::page(chart::usage)))
         .route("/memory", get(frame::page(memory::search)))
+        .route("/fleet/keys", get(frame::page(shared::keys)))
+        .route("/fleet/knowledge", get(frame::page(shared::knowledge)))
         .route("/identity", get(frame::page(inspect::identity)))
         .route("/soul", get(frame::page(inspect::soul)))
         .route("/prompts", get(frame::page(inspect::prompts)))
