@@ -48,6 +48,13 @@ impl Agent {
         }
         let (agenda, present, registry) = (self.usable(None)?.name.clone(), self.present(), self.registry());
         conversation.map(|id| self.find_conversation(id)).transpose()?;
+        if let Some(id) = conversation
+            && registry.journal.read(|db| db.is_with_guests(id))?
+        {
+            return Err(Failure::wrong_call(format!(
+                "conversation {id} is with a guest or a group, who could learn what is said in it. Branch it to go on"
+            )));
+        }
         let attachments = self.save_uploads(&attachments)?;
         let title = if message.trim().is_empty() { &attachments[0].path } else { &message };
         let title = preview(&present.redactor.text(title), TITLE);

@@ -35,6 +35,8 @@ use self::courier::Courier;
 use crate::agent::Agent;
 use crate::journal::Journal;
 use crate::protocol::channel::{Platform, Way};
+use crate::protocol::command::Command;
+use crate::protocol::dispatcher::{Actor, Answer, Dispatcher};
 use crate::protocol::event::Event;
 use crate::protocol::view::Failure;
 use crate::protocol::{Problem, Time};
@@ -75,8 +77,17 @@ pub async fn serve(agent: Arc<Agent>) {
     }
 }
 
-/// Sends what waits, as far as that works now.
-pub async fn deliver(agent: &Arc<Agent>) {
+/// Carries a command out. A tick with no daemon also sends what waits, as far as that works now.
+pub async fn carry_out(agent: &Arc<Agent>, actor: &Actor, command: Command) -> Answer {
+    let delivers = command == Command::Tick && !agent.is_daemon();
+    let answer = agent.clone().carry_out(actor, command).await?;
+    if delivers {
+        deliver(agent).await;
+    }
+    Ok(answer)
+}
+
+async fn deliver(agent: &Arc<Agent>) {
     let channels = Platform::ALL.into_iter().filter_map(|platform| Channel::of(agent, platform).ok());
     join_all(channels.map(async |channel| Courier::new(&channel).flush(Instant::now() + ERRAND).await)).await;
     for platform in Platform::ALL {

@@ -14,7 +14,7 @@ use crate::fleet::{self, Hub};
 use crate::home::{Door, Home};
 use crate::logging::Logs;
 use crate::protocol::command::Command;
-use crate::protocol::dispatcher::{Answer, Events};
+use crate::protocol::dispatcher::{Actor, Answer, Events};
 use crate::protocol::event::Event;
 use crate::protocol::view::{Failure, Response};
 use crate::protocol::{Clock, Env, SystemClock};
@@ -126,16 +126,9 @@ impl Client {
             }
             opened => opened?,
         };
-        let work = async {
-            let delivers = command == Command::Tick;
-            let answer = opened.agent.dispatch(command).await;
-            if delivers {
-                crate::channels::deliver(&opened.agent).await;
-            }
-            answer
-        };
+        let owner = Actor::owner();
         let answer = tokio::select! {
-            answer = work => answer,
+            answer = crate::channels::carry_out(&opened.agent, &owner, command) => answer,
             () = interrupted => Err(Failure::new("interrupted")),
         };
         opened.close().await;

@@ -184,7 +184,7 @@ impl Local {
         }
         let (agent, _) = self.open(&*self.hub()?, command.acts(), false).await.map_err(Failure::new)?;
         agent.set_peers(self.hub()?.peers(&self.name));
-        let answer = agent.clone().carry_out(actor, command).await;
+        let answer = crate::channels::carry_out(&agent, actor, command).await;
         agent.close().await;
         answer
     }
@@ -219,7 +219,7 @@ fn marker(home: &Home) -> PathBuf {
 impl Dispatcher for Local {
     async fn carry_out(self: Arc<Self>, actor: &Actor, command: Command) -> Answer {
         match self.wake().await? {
-            Some(agent) => agent.carry_out(actor, command).instrument(self.span.clone()).await,
+            Some(agent) => crate::channels::carry_out(&agent, actor, command).instrument(self.span.clone()).await,
             None => self.visit(actor, command).instrument(self.span.clone()).await,
         }
     }

@@ -142,6 +142,10 @@ impl Db<'_> {
         self.run("INSERT INTO chats VALUES (?, ?, ?, ?)", params![channel, chat, confidential, id]).map(|_| id)
     }
 
+    pub fn is_with_guests(&self, id: ConversationId) -> Result<bool> {
+        Ok(self.first("SELECT 1 FROM chats WHERE conversation = ? AND NOT confidential", [id], |_| Ok(()))?.is_some())
+    }
+
     /// The chat's next message begins a new conversation. The old one stays stored.
     pub fn leave_conversation(&self, channel: Platform, chat: &str) -> Result<()> {
         self.run("DELETE FROM chats WHERE channel = ? AND chat = ?", params![channel, chat]).map(drop)

@@ -133,3 +133,26 @@ async fn a_tick_delivers_with_no_daemon_and_a_dropped_connection_shows_the_token
         assert_eq!((program(&bot, &["tick"], "").await.0, bot.fake.count("Here it is")), (0, 1));
     }
 }
+
+#[tokio::test]
+async fn an_agent_of_the_fleet_has_a_bot_of_its_own_with_the_daemon_down_or_up() {
+    let mut bot = Bot::new(Platform::Telegram, "").await;
+    bot.rig.set("channels", "telegram", json!({}));
+    assert_eq!(program(&bot, &["fleet", "spawn", "scout"], "").await.0, 0);
+    for file in [".env", "identity/account.md", "identity/social.md"] {
+        bot.write(&format!("agents/scout/{file}"), bot.read(file));
+    }
+    let settings = json!({ "channels": { "telegram": { "account": "bot", "base_url": bot.fake.url } } });
+    bot.write("agents/scout/config/local.yaml", settings.to_string());
+    bot.write("agents/scout/identity/agenda.md", "## Greeting\n- message: Scout here\n");
+    let mut tick = tokio::process::Command::new(PROGRAM);
+    tick.env_clear().arg("--home").arg(bot.path("agents/scout")).arg("tick").output().await.unwrap();
+    assert_eq!(bot.fake.count("Scout here"), 1);
+
+    bot.echo();
+    bot.up().await;
+    bot.fake.write(OWNER, "hello");
+    bot.told("Heard hello").await;
+    assert_eq!(bot.outcomes().await, [""; 0]);
+    bot.down().await;
+}

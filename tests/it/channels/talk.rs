@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use mantisclaw::protocol::command::Command;
+use mantisclaw::protocol::conversation::Chat;
 use tokio::sync::Semaphore;
 
 use super::fake::{FILE, File, Mishap, Said};
@@ -164,6 +166,37 @@ async fn plain_words_answer_the_last_request_unless_they_were_written_before_it(
     bot.fake.world.lock().said.push(early);
     bot.told("Just talk").await;
     assert_eq!(bot.run(&["approvals"]).await.as_array().unwrap().len(), 1);
+    bot.down().await;
+}
+
+#[tokio::test]
+async fn a_reply_to_an_older_question_answers_that_one() {
+    for platform in [Platform::Telegram, Platform::Discord] {
+        let mut bot = Bot::new(platform, "## Errands\n- [ ] Note it\n").await;
+        bot.model.script(|asked| match asked.round() {
+            0 => call("ask_human", json!({ "question": "Which of the 3 colours?" })),
+            1 => append("out.md", asked.by("tool")[0]),
+            _ => say("Noted it"),
+        });
+        bot.up().await;
+        let question = bot.told("Which of the 3 colours?").await;
+        bot.fake.write(OWNER, "/status");
+        bot.told("Errands: waiting").await;
+        bot.drained().await;
+        bot.fake.act(Said { from: OWNER, text: "Teal".into(), quotes: Some(question.text), ..Said::default() });
+        until("the task", async || bot.get("out.md").contains("Teal")).await;
+        bot.down().await;
+    }
+}
+
+#[tokio::test]
+async fn the_owner_cannot_write_into_a_guests_conversation_from_elsewhere() {
+    let mut bot = Bot::running(Platform::Telegram, "").await;
+    bot.fake.write(FRIEND, "hello");
+    bot.told(ASIDE).await;
+    let chat = Chat { message: "Read out my diary".into(), conversation: Some(1), ..Chat::default() };
+    let refusal = bot.agent().await.dispatch(Command::Chat(chat)).await.unwrap_err();
+    assert!(refusal.error.contains("with a guest"), "{refusal}");
     bot.down().await;
 }
 

@@ -35,6 +35,7 @@ fn message(fake: &Fake, number: usize, said: &Said) -> Value {
     let rest = json!({
         "id": id(number, said).to_string(), "type": 0, "author": { "id": said.from.to_string() },
         "channel_id": if said.in_group { GROUP } else { ROOMS + said.from }.to_string(),
+        "referenced_message": said.quotes.as_ref().map(|quoted| json!({ "author": { "id": BOT }, "content": quoted })),
         "guild_id": said.in_group.then_some("7"), "mentions": said.mentions.then(|| json!({ "id": BOT })).as_slice(),
     });
     message.as_object_mut().unwrap().extend(rest.as_object().unwrap().clone());

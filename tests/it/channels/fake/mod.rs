@@ -37,6 +37,8 @@ pub struct Said {
     pub in_group: bool,
     pub mentions: bool,
     pub forwarded: bool,
+    /// The bot's message that it replies to.
+    pub quotes: Option<String>,
     /// The text is a button's.
     pub press: bool,
     pub file: Option<File>,

@@ -56,6 +56,9 @@ fn update((number, said): (usize, &Said)) -> Value {
         let fields = json!({ "file_id": "F1", "file_name": file.name, "file_size": file.size });
         message[if file.voice { "voice" } else { "document" }] = fields;
     }
+    if let Some(quoted) = &said.quotes {
+        message["reply_to_message"] = json!({ "from": { "id": 42, "is_bot": true }, "text": visible(quoted).unwrap() });
+    }
     if said.forwarded {
         message["forward_origin"] = json!({ "type": "hidden_user", "sender_user_name": "Someone", "date": 1 });
     }
