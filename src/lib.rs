@@ -11,6 +11,7 @@ pub mod engine;
 pub mod fleet;
 pub mod home;
 pub mod identity;
+pub mod import;
 pub mod journal;
 pub mod llm;
 pub mod logging;

@@ -19,6 +19,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use chrono::Utc;
 use clap::{CommandFactory, Parser, Subcommand};
 use serde_json::json;
 
@@ -26,6 +27,7 @@ use self::child::Child;
 use self::client::Client;
 use crate::agent;
 use crate::home::Home;
+use crate::import;
 use crate::logging::Logs;
 use crate::protocol::Env;
 use crate::protocol::channel::ChannelCommand;
@@ -76,6 +78,8 @@ enum Action {
     #[cfg(unix)]
     #[command(subcommand)]
     Service(service::Order),
+    /// Bring over the persona, memory, skills and schedules of OpenClaw or Hermes
+    Import(import::Options),
     /// Print the script that completes these commands in a shell
     Completions { shell: clap_complete::Shell },
     /// Serve the agent's tools and memory by MCP, on standard input and output
@@ -159,6 +163,9 @@ impl Action {
             Self::Top { theme } => top::run(client, theme).await?,
             #[cfg(unix)]
             Self::Service(order) => return Ok(service::perform(&client, &order, json)?),
+            Self::Import(options) => {
+                return Ok(Some(Response::Imported(import::import(&client.home, &client.env, &options, Utc::now())?)));
+            }
             Self::Completions { shell } => completions(shell),
             Self::Mcp => mcp(client).await?,
             Self::Child(_) => unreachable!("a child is served before any thread starts"),

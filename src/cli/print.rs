@@ -95,6 +95,7 @@ pub fn words(response: &Response) -> String {
         })),
         Response::Hits(hits) if hits.is_empty() => "Nothing matches.\n".into(),
         Response::Hits(hits) => hits.iter().map(|hit| format!("{hit}\n")).collect::<Vec<_>>().join("\n"),
+        Response::Imported(imported) => imported.to_string(),
         Response::Indexed(indexed) => lines([indexed]),
         Response::Grants(list) => {
             let span = |always| if always { "always" } else { "this task" }.to_owned();

@@ -33,9 +33,9 @@ pub use hub::MEMBERS;
 pub use layer::line_of;
 pub use lock::{Door, Lock};
 pub use pushed::Pushed;
-pub use secrets::random_key;
+pub use secrets::{parse_dotenv, random_key, sounds_secret};
 pub use settings::Settings;
-pub use starter::starter_texts;
+pub use starter::{STARTER_BASE, starter_texts};
 pub use values::backend;
 
 use crate::protocol::aams::{self, Layout, MANIFEST};

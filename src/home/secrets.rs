@@ -172,7 +172,7 @@ fn url_secrets(url: Url) -> Vec<String> {
     secrets
 }
 
-pub(super) fn sounds_secret(name: &str) -> bool {
+pub fn sounds_secret(name: &str) -> bool {
     let name = name.to_lowercase();
     ["key", "token", "secret", "pass", "auth", "credential", "cookie"].iter().any(|word| name.contains(word))
 }

@@ -13,8 +13,10 @@ use crate::protocol::aams::ROOT;
 const FOLDERS: [&str; 9] =
     ["WHITEPAPER", "WORKPAPER/closed", "MEMORY", "DIARY", "GUIDELINES", "SCIENCE", "LOGS", "PROJECT", "TOOLS/skills"];
 
+pub const STARTER_BASE: &str = include_str!("../../identity/base.md.example");
+
 const FILES: [(&str, &str); 10] = [
-    ("identity/base.md", include_str!("../../identity/base.md.example")),
+    ("identity/base.md", STARTER_BASE),
     ("identity/account.md", include_str!("../../identity/account.md.example")),
     ("identity/social.md", include_str!("../../identity/social.md.example")),
     ("identity/decentral.md", include_str!("../../identity/decentral.md.example")),

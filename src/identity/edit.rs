@@ -3,7 +3,8 @@
 use chrono::{NaiveDateTime, SecondsFormat};
 use chrono_tz::Tz;
 
-use super::outline::{self, Outline, SCHEDULED};
+pub use super::outline::SCHEDULED;
+use super::outline::{self, Outline};
 use super::schedule::instant;
 use super::{CHAT, Identity, Rules, Schedule, Sources, quoted};
 use crate::markdown::{Document, unquote};
@@ -86,7 +87,7 @@ pub fn add_entry(source: &str, id: &str, settings: &[(&str, &str)]) -> String {
 }
 
 /// After a blank line, and outside any comment or fence that was left open.
-fn append(source: &str, section: &str) -> String {
+pub fn append(source: &str, section: &str) -> String {
     let mut addition = String::new();
     if !source.is_empty() && !source.ends_with(['\n', '\r']) {
         addition.push('\n');
@@ -126,7 +127,7 @@ pub fn line_ending(source: &str) -> &'static str {
 }
 
 /// The zone is written out, so that a later change of the default moves nothing.
-fn clock_lines(when: &Schedule, zone: Tz) -> String {
+pub fn clock_lines(when: &Schedule, zone: Tz) -> String {
     match when {
         Schedule::Cron(cron) => format!("- {when}\n- timezone: {}\n", cron.zone()),
         Schedule::Every(_) => format!("- {when}\n"),

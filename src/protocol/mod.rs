@@ -14,6 +14,7 @@ pub mod embedding;
 pub mod engine;
 pub mod event;
 pub mod fleet;
+pub mod import;
 pub mod memory;
 pub mod models;
 pub mod people;

@@ -63,6 +63,7 @@ pub enum Response {
     Tools(Vec<ToolView>),
     Desk(Box<super::desk::DeskView>),
     Models(Models),
+    Imported(super::import::Imported),
     Fleet(Box<super::fleet::FleetView>),
     Vitals(super::fleet::Vitals),
     SharedKey(Box<super::shared::SharedKey>),
@@ -92,6 +93,7 @@ impl Response {
     /// The command was understood, but its work did not succeed.
     pub fn is_failure(&self) -> bool {
         match self {
+            Self::Imported(all) => all.items.iter().any(|item| item.fate == super::import::Fate::Failed),
             Self::Checked { problems, .. } => !problems.is_empty(),
             Self::Checkups(plugins) => plugins.iter().flat_map(|it| &it.checkup).any(|it| !it.failed.is_empty()),
             Self::Ticked { runs, problems } => {

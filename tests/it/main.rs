@@ -14,6 +14,7 @@ mod files;
 mod fleet;
 mod gate;
 mod heartbeat;
+mod import;
 mod layers;
 mod logs;
 mod mcp;
