@@ -11,7 +11,7 @@ use sse_stream::{Sse, SseStream};
 use super::daemon;
 use crate::agent::{self, Access, Agent, Setup};
 use crate::fleet::{self, Hub};
-use crate::home::{Door, Home};
+use crate::home::Home;
 use crate::logging::Logs;
 use crate::protocol::command::Command;
 use crate::protocol::dispatcher::{Actor, Answer, Events};
@@ -39,6 +39,12 @@ pub struct Opened {
     hub: Arc<Hub>,
 }
 
+/// Where a daemon answers for this home: at its root, or below that for one of its agents.
+pub struct Address {
+    base: String,
+    key: String,
+}
+
 impl Opened {
     pub async fn close(self) {
         self.hub.close().await;
@@ -62,7 +68,7 @@ impl Client {
 
     pub fn expect_home(&self) -> Result<(), Failure> {
         let missing = || format!("{} is not a home yet; `mantisclaw init` makes one", self.home.root().display());
-        if self.home.exists() { Ok(()) } else { Err(Failure::new(missing())) }
+        if self.home.exists() || self.address().is_some() { Ok(()) } else { Err(Failure::new(missing())) }
     }
 
     /// The hub that this home is reached through, and its name there. None for one with a daemon of its own.
@@ -71,18 +77,28 @@ impl Client {
         Some((Self { home, ..self.clone() }, name))
     }
 
+    /// None unless this home's daemon, or its hub's, is up.
+    pub fn address(&self) -> Option<Address> {
+        let (door, below) = match self.hub() {
+            Some((hub, name)) => (hub.home.door()?, format!("/agents/{name}")),
+            None => (self.home.door()?, String::new()),
+        };
+        Some(Address { base: format!("http://{}{below}", door.address), key: door.key })
+    }
+
     /// What the daemon gives to a `knock`, or without a daemon the access to do it here.
-    pub async fn reach<T, F>(&self, acts: bool, knock: impl Fn(Door) -> F) -> anyhow::Result<Reached<T>>
+    pub async fn reach<T, F>(&self, acts: bool, knock: impl Fn(Address) -> F) -> anyhow::Result<Reached<T>>
     where
         F: Future<Output = Option<T>>,
     {
         let mut waiting = None;
         loop {
-            if let Some(door) = self.home.door()
-                && let Some(given) = knock(door).await
+            if let Some(address) = self.address()
+                && let Some(given) = knock(address).await
             {
                 return Ok(Reached::Daemon(given));
             }
+            self.expect_home()?;
             if !acts {
                 return Ok(Reached::Here(Access::Read));
             }
@@ -113,7 +129,7 @@ impl Client {
         self.expect_home()?;
         let access = match command.downloads() {
             true => Access::Read,
-            false => match self.reach(command.acts(), |door| through(door, &command)).await? {
+            false => match self.reach(command.acts(), |address| through(address, &command)).await? {
                 Reached::Daemon(answer) => return answer,
                 Reached::Here(access) => access,
             },
@@ -144,11 +160,11 @@ pub fn member_of(hub: &Home, name: &str) -> Result<Home, Failure> {
 }
 
 /// None if the daemon no longer listens.
-pub async fn through(door: Door, command: &Command) -> Option<Answer> {
-    let url = url::Url::parse(&format!("http://{}/api/command", door.address)).ok()?;
+pub async fn through(Address { base, key }: Address, command: &Command) -> Option<Answer> {
+    let url = url::Url::parse(&format!("{base}/api/command")).ok()?;
     let answer = async {
         let client = net::builder(&url).build()?;
-        let reply = client.post(url).bearer_auth(&door.key).json(command).send().await?;
+        let reply = client.post(url).bearer_auth(key).json(command).send().await?;
         reqwest::Result::Ok(if reply.status().is_success() {
             Ok(reply.json().await?)
         } else {
@@ -159,9 +175,9 @@ pub async fn through(door: Door, command: &Command) -> Option<Answer> {
 }
 
 /// The daemon's events from now on, until it stops. None if it no longer listens.
-pub async fn listen(door: Door) -> Option<Result<Events, Failure>> {
-    let url = url::Url::parse(&format!("http://{}/api/events", door.address)).ok()?;
-    let reply = async { net::builder(&url).build()?.get(url).bearer_auth(&door.key).send().await?.error_for_status() };
+pub async fn listen(Address { base, key }: Address) -> Option<Result<Events, Failure>> {
+    let url = url::Url::parse(&format!("{base}/api/events")).ok()?;
+    let reply = async { net::builder(&url).build()?.get(url).bearer_auth(key).send().await?.error_for_status() };
     let event = |Sse { id, event, data, .. }| {
         Some((id?.parse().ok()?, Arc::new(Event::parse(&event?, &serde_json::from_str(&data?).ok()?)?)))
     };

@@ -282,7 +282,11 @@ fn restrict(settings: &mut Settings, budget_too: bool) -> &'static str {
 }
 
 fn zone(config: &Config) -> Tz {
-    let named = || config.secret("TZ")?.trim_start_matches(':').rsplit("zoneinfo/").next()?.parse().ok();
-    let system = || iana_time_zone::get_timezone().ok()?.parse().ok();
-    config.settings.runtime.timezone.or_else(named).or_else(system).unwrap_or(Tz::UTC)
+    config.settings.runtime.timezone.unwrap_or_else(|| system_zone(config.secret("TZ")))
+}
+
+/// The one that the variable `TZ` names, else the system's.
+pub fn system_zone(variable: Option<&str>) -> Tz {
+    let named = || variable?.trim_start_matches(':').rsplit("zoneinfo/").next()?.parse().ok();
+    named().or_else(|| iana_time_zone::get_timezone().ok()?.parse().ok()).unwrap_or(Tz::UTC)
 }

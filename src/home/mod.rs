@@ -28,7 +28,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 
-pub use config::{Config, ConfigStore};
+pub use config::{Config, ConfigStore, system_zone};
 pub use hub::MEMBERS;
 pub use layer::line_of;
 pub use lock::{Door, Lock};

@@ -45,12 +45,17 @@ pub fn read<'a>(mut source: Source<'a>, options: &Options) -> anyhow::Result<Sou
     source.find_skills(&folders, |name| {
         let bundled = manifest.lines().any(|line| line.split(':').next() == Some(name));
         let disabled = each(&config["skills"]["disabled"]).any(|one| one == name);
-        bundled.then_some("they come with Hermes, and are written for its tools").or(disabled.then_some("they are disabled"))
+        bundled
+            .then_some("they come with Hermes, and are written for its tools")
+            .or(disabled.then_some("they are disabled"))
     });
 
-    let variable = [source.env, &dotenv].into_iter().find_map(|env| env.get("HERMES_TIMEZONE").filter(|zone| !zone.is_empty()));
+    let variable =
+        [source.env, &dotenv].into_iter().find_map(|env| env.get("HERMES_TIMEZONE").filter(|zone| !zone.is_empty()));
     let zone = match variable.map(|zone| zone.trim()).or(words(&config["timezone"])) {
-        Some(zone) => zone.parse().map_err(|_| anyhow!("Hermes's timezone \"{}\" is not an IANA zone. Mend it, or set HERMES_TIMEZONE", preview(zone, 60)))?,
+        Some(zone) => zone.parse().map_err(|_| {
+            anyhow!("Hermes's timezone \"{}\" is not an IANA zone. Mend it, or set HERMES_TIMEZONE", preview(zone, 60))
+        })?,
         None => source.system_zone(),
     };
     let stored = source.stored_jobs(&root.join("cron/jobs.json"));
@@ -82,9 +87,16 @@ fn schedule(stored: &Value, zone: Tz) -> Result<Schedule, String> {
 }
 
 fn job(stored: &Value, zone: Tz) -> Result<Job, String> {
-    let skills = if each(&stored["skills"]).next().is_some() { &stored["skills"] } else { &Value::from(vec![stored["skill"].clone()]) };
-    let load = |skill: &str| format!("Load the skill \"{}\", and follow it.\n", slug(skill.rsplit('/').next().unwrap_or(skill)));
-    let prompt = each(skills).filter_map(words).map(load).collect::<String>() + words(&stored["prompt"]).unwrap_or_default();
+    let skills = if each(&stored["skills"]).next().is_some() {
+        &stored["skills"]
+    } else {
+        &Value::from(vec![stored["skill"].clone()])
+    };
+    let load = |skill: &str| {
+        format!("Load the skill \"{}\", and follow it.\n", slug(skill.rsplit('/').next().unwrap_or(skill)))
+    };
+    let prompt =
+        each(skills).filter_map(words).map(load).collect::<String>() + words(&stored["prompt"]).unwrap_or_default();
     if stored["no_agent"] == true || prompt.is_empty() {
         return Err("it has no prompt, or only runs a script; an agenda's `probe` can run a command".into());
     }
@@ -93,7 +105,8 @@ fn job(stored: &Value, zone: Tz) -> Result<Job, String> {
     }
     let mut job = Job::new(stored, prompt, schedule(&stored["schedule"], zone)?, zone);
     job.enabled &= stored["state"] != "paused";
-    let targets = each(&stored["deliver"]).chain([&stored["deliver"]]).filter_map(words).flat_map(|list| list.split(','));
+    let targets =
+        each(&stored["deliver"]).chain([&stored["deliver"]]).filter_map(words).flat_map(|list| list.split(','));
     for target in targets.map(str::trim).filter(|target| *target != "local") {
         if target.contains(':') { job.tell_owner_instead_of(target) } else { job.tells = true }
     }

@@ -81,10 +81,12 @@ impl Source<'_> {
 
     /// Of a `jobs.json`, which is a list or has one.
     pub fn stored_jobs(&mut self, file: &std::path::Path) -> Vec<Value> {
-        let list = super::source::read_data(file, super::source::json5).and_then(|store| match store.get("jobs").unwrap_or(&store) {
-            Value::Array(jobs) => Ok(jobs.clone()),
-            Value::Null => Ok(Vec::new()),
-            _ => anyhow::bail!("{} has no list of jobs", file.display()),
+        let list = super::source::read_data(file, super::source::json5).and_then(|store| {
+            match store.get("jobs").unwrap_or(&store) {
+                Value::Array(jobs) => Ok(jobs.clone()),
+                Value::Null => Ok(Vec::new()),
+                _ => anyhow::bail!("{} has no list of jobs", file.display()),
+            }
         });
         self.attempt("jobs", list).unwrap_or_default()
     }
@@ -123,8 +125,10 @@ impl Carrier<'_> {
         self.edit("jobs", &self.home.root().join(AGENDA), |old| {
             let sources = Sources { agenda: old.into(), hook: hooks.clone().unwrap_or_default(), ..Sources::default() };
             let known = Identity::parse(&sources, &Rules { zone: Tz::UTC, tools: &[] }).agendas;
-            let mut taken: HashSet<_> = known.iter().map(|agenda| &*agenda.name).chain([CHAT]).map(str::to_lowercase).collect();
-            let (sections, items): (Vec<_>, Vec<_>) = jobs.iter().map(|job| self.job(job, old, &mut taken, now)).unzip();
+            let mut taken: HashSet<_> =
+                known.iter().map(|agenda| &*agenda.name).chain([CHAT]).map(str::to_lowercase).collect();
+            let (sections, items): (Vec<_>, Vec<_>) =
+                jobs.iter().map(|job| self.job(job, old, &mut taken, now)).unzip();
             let sections = Vec::from_iter(sections.into_iter().flatten());
             if sections.is_empty() {
                 return Ok((old.into(), items));
@@ -132,7 +136,8 @@ impl Carrier<'_> {
             let new = edit::append(old, &sections.join("\n"));
             let (before, after) = (parse(old), parse(&new));
             let kept = before.agendas.iter().zip(&after.agendas).all(|(old, new)| old.fingerprint == new.fingerprint);
-            if before.complete && after.complete && kept && after.agendas.len() == before.agendas.len() + sections.len() {
+            if before.complete && after.complete && kept && after.agendas.len() == before.agendas.len() + sections.len()
+            {
                 return Ok((new, items));
             }
             let problem = before.problems.iter().chain(&after.problems).next().map(ToString::to_string);
@@ -158,7 +163,10 @@ impl Carrier<'_> {
                 let zone = if let Schedule::Cron(_) = job.when { format!(" in {}", job.zone) } else { String::new() };
                 let paused = if job.enabled { "" } else { ", paused" };
                 let notes: String = job.notes.iter().map(|note| format!("; {note}")).collect();
-                (Some(text), Fate::Added.of(what, format!("agenda \"{name}\", {}{zone}{paused}{notes}{remark}", job.when)))
+                (
+                    Some(text),
+                    Fate::Added.of(what, format!("agenda \"{name}\", {}{zone}{paused}{notes}{remark}", job.when)),
+                )
             }
             Err(why) => (None, Fate::Left.of(what, why)),
         }

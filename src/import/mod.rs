@@ -18,6 +18,7 @@ use clap::{Args, ValueEnum};
 use self::secrets::Sieve;
 use self::source::Source;
 use crate::home::{Home, files};
+use crate::markdown::Document;
 use crate::protocol::import::{Fate, Imported, Item};
 use crate::protocol::{Env, Time};
 
@@ -99,7 +100,8 @@ impl Carrier<'_> {
                 let old = source::read_text(path)?.unwrap_or_default();
                 return change(&old).map(drop).map_err(anyhow::Error::msg);
             }
-            std::fs::create_dir_all(path.with_file_name("")).with_context(|| format!("cannot write {}", path.display()))?;
+            std::fs::create_dir_all(path.with_file_name(""))
+                .with_context(|| format!("cannot write {}", path.display()))?;
             files::swap(path, change).map(drop)
         };
         match write() {
@@ -121,5 +123,7 @@ fn private_folder() -> std::io::Result<tempfile::TempDir> {
 fn quoted(text: &str) -> String {
     let text = text.trim().replace("\r\n", "\n").replace(|c: char| c.is_control() && !"\r\n\t".contains(c), " ");
     let line = |line: &str| format!("{}\n", format!("> {}", line.replace("<!--", "\\<!--")).trim_end());
-    text.split(['\r', '\n']).map(line).collect()
+    let quote: String = text.split(['\r', '\n']).map(line).collect();
+    let closer = Document::parse(&quote).unclosed.map(|open| open.closer + "\n");
+    quote + &closer.unwrap_or_default()
 }

@@ -23,11 +23,16 @@ impl Carrier<'_> {
     fn append_once(&self, old: &str, what: &str, text: &str, place: &str) -> (String, Item) {
         let (mark, (text, remark)) = (self.mark(what), self.sieve.clean(text));
         if !old.contains(&mark) {
-            return (edit::append(old, &format!("{mark}\n{}\n", text.trim_end())), Fate::Added.of(what, format!("{place}{remark}")));
+            return (
+                edit::append(old, &format!("{mark}\n{}\n", text.trim_end())),
+                Fate::Added.of(what, format!("{place}{remark}")),
+            );
         }
         let item = match old.replace("\r\n", "\n").contains(text.trim_end()) {
             true => Fate::Present.of(what, place),
-            false => Fate::Left.of(what, format!("it differs from what an earlier import put in {place}, which is kept")),
+            false => {
+                Fate::Left.of(what, format!("it differs from what an earlier import put in {place}, which is kept"))
+            }
         };
         (old.into(), item)
     }
@@ -39,7 +44,9 @@ impl Carrier<'_> {
             let old = if self.home.exists() { old } else { STARTER_BASE };
             let (mut text, mut items) = (old.to_owned(), Vec::new());
             for (key, value) in [("owner", &source.owner), ("name", &source.name)] {
-                let Some(value) = value.as_deref().map(edit::heading).filter(|value| !value.is_empty()) else { continue };
+                let Some(value) = value.as_deref().map(edit::heading).filter(|value| !value.is_empty()) else {
+                    continue;
+                };
                 let (line, what) = (format!("\n{key}: {value}"), format!("{key} \"{value}\""));
                 items.push(if old == STARTER_BASE {
                     let own = "\nname: Mantis";
@@ -62,7 +69,9 @@ impl Carrier<'_> {
     }
 
     pub(super) fn preferences(&self, source: &Source<'_>) -> Vec<Item> {
-        let Some(notes) = source.user_notes.as_deref().map(body).filter(|text| !text.is_empty()) else { return Vec::new() };
+        let Some(notes) = source.user_notes.as_deref().map(body).filter(|text| !text.is_empty()) else {
+            return Vec::new();
+        };
         let path = self.home.body_path(PREFERENCES);
         self.edit("user notes", &path, |old| {
             let (text, item) = self.append_once(old, "user notes", &notes, &self.shown(&path));
@@ -80,7 +89,9 @@ impl Carrier<'_> {
                 Ok(match text.strip_prefix(old) {
                     Some("") => (old.into(), vec![Fate::Present.of(&*what, &place)]),
                     Some(_) => (text.clone(), vec![Fate::Added.of(&*what, format!("{place}{remark}"))]),
-                    None => (old.into(), vec![Fate::Left.of(&*what, format!("it differs from {place}, which is kept"))]),
+                    None => {
+                        (old.into(), vec![Fate::Left.of(&*what, format!("it differs from {place}, which is kept"))])
+                    }
                 })
             })
         };

@@ -37,7 +37,10 @@ pub struct Sieve {
 
 impl Sieve {
     pub fn new(secrets: &[String]) -> Self {
-        Self { known: Redactor::new(secrets.iter().map(String::as_str)), shapes: Regex::new(SHAPES).expect("it is a constant") }
+        Self {
+            known: Redactor::new(secrets.iter().map(String::as_str)),
+            shapes: Regex::new(SHAPES).expect("it is a constant"),
+        }
     }
 
     /// The text without secrets, and a remark to add to its report, which is empty if it held none.

@@ -23,25 +23,32 @@ fn is_credential(name: &str) -> bool {
 impl Carrier<'_> {
     pub(super) fn skills(&self, folders: &[PathBuf]) -> Vec<Item> {
         let (shelf, tools, mut seen) = (self.home.body_path(SKILLS), crate::tools::builtin(), HashSet::new());
-        let name_of = |path: &Path| slug(path.file_name().unwrap_or_default().to_string_lossy().trim_end_matches(".md"));
-        let mut taken: HashSet<_> = fs::read_dir(&shelf).into_iter().flatten().flatten().map(|entry| name_of(&entry.path())).collect();
+        let name_of =
+            |path: &Path| slug(path.file_name().unwrap_or_default().to_string_lossy().trim_end_matches(".md"));
+        let mut taken: HashSet<_> =
+            fs::read_dir(&shelf).into_iter().flatten().flatten().map(|entry| name_of(&entry.path())).collect();
         if !self.home.exists() {
             taken.extend(crate::skills::SHIPPED.map(|(path, _)| name_of(Path::new(path))));
         }
         let carry = |folder: &PathBuf| {
             let name = name_of(folder);
             let (what, names) = (format!("skill {name}"), [name.clone(), format!("{name}-{}", self.peer)]);
-            let is_ours = |name: &&String| fs::read(shelf.join(name).join(MARK)).is_ok_and(|peer| peer == self.peer.to_string().as_bytes());
+            let is_ours = |name: &&String| {
+                fs::read(shelf.join(name).join(MARK)).is_ok_and(|peer| peer == self.peer.to_string().as_bytes())
+            };
             if !seen.insert(name) {
                 return Fate::Left.of(what, format!("{} has the name of one that comes before it", folder.display()));
             }
             if let Some(name) = names.iter().find(is_ours) {
                 return Fate::Present.of(what, self.shown(&shelf.join(name)));
             }
-            let Some(name) = names.iter().find(|name| Shelf::check_name(name).is_ok() && taken.insert((*name).clone())) else {
-                return Fate::Left.of(what, format!("its name is taken; `mantisclaw skill add {} --name NAME`", folder.display()));
+            let Some(name) = names.iter().find(|name| Shelf::check_name(name).is_ok() && taken.insert((*name).clone()))
+            else {
+                return Fate::Left
+                    .of(what, format!("its name is taken; `mantisclaw skill add {} --name NAME`", folder.display()));
             };
-            self.skill(&what, folder, &shelf.join(name), &tools).unwrap_or_else(|error| Fate::Failed.of(&what, format!("{error:#}")))
+            self.skill(&what, folder, &shelf.join(name), &tools)
+                .unwrap_or_else(|error| Fate::Failed.of(&what, format!("{error:#}")))
         };
         folders.iter().map(carry).collect()
     }
@@ -72,7 +79,8 @@ impl Carrier<'_> {
             fs::write(draft.join(MARK), self.peer.to_string())?;
             let shelved = tempfile::tempdir_in(target.with_file_name(""))?;
             copy_folder(&draft, &shelved.path().join("skill"))?;
-            fs::rename(shelved.path().join("skill"), target).with_context(|| format!("cannot make {}", target.display()))?;
+            fs::rename(shelved.path().join("skill"), target)
+                .with_context(|| format!("cannot make {}", target.display()))?;
         }
         Ok(Fate::Added.of(what, detail))
     }

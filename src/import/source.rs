@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::Options;
 use super::jobs::Job;
-use crate::home::{Home, files, parse_dotenv};
+use crate::home::{Home, files, parse_dotenv, system_zone};
 use crate::protocol::Env;
 use crate::protocol::import::{Fate, Item};
 use crate::protocol::text::preview;
@@ -71,10 +71,25 @@ impl<'a> Source<'a> {
             }
         };
         let found = root.canonicalize().ok().filter(|root| root.is_dir());
-        let root = found.with_context(|| format!("{} is not a folder. Give the right one with --from", root.display()))?;
+        let root =
+            found.with_context(|| format!("{} is not a folder. Give the right one with --from", root.display()))?;
         let (name, owner, persona, user_notes, memories, skills, jobs, secrets, remarks) = Default::default();
         let workspace = root.clone();
-        Ok(Self { home, env, root, workspace, name, owner, persona, user_notes, memories, skills, jobs, secrets, remarks })
+        Ok(Self {
+            home,
+            env,
+            root,
+            workspace,
+            name,
+            owner,
+            persona,
+            user_notes,
+            memories,
+            skills,
+            jobs,
+            secrets,
+            remarks,
+        })
     }
 
     pub fn has_anything(&self) -> bool {
@@ -86,7 +101,8 @@ impl<'a> Source<'a> {
     /// Below the workspace does not count, since that may be the user's whole home folder.
     pub fn holds(&self, home: &Path) -> bool {
         let nearest = home.ancestors().find_map(|folder| folder.canonicalize().ok()).unwrap_or_default();
-        nearest.starts_with(&self.root) || home.exists() && self.workspace.canonicalize().is_ok_and(|own| own == nearest)
+        nearest.starts_with(&self.root)
+            || home.exists() && self.workspace.canonicalize().is_ok_and(|own| own == nearest)
     }
 
     /// A path from the peer's settings.
@@ -96,8 +112,7 @@ impl<'a> Source<'a> {
 
     /// Where both peers run a cron line that names no zone.
     pub fn system_zone(&self) -> Tz {
-        let named = self.env.get("TZ").and_then(|zone| zone.trim_start_matches(':').parse().ok());
-        named.or_else(|| iana_time_zone::get_timezone().ok()?.parse().ok()).unwrap_or(Tz::UTC)
+        system_zone(self.env.get("TZ").map(String::as_str))
     }
 
     pub fn leave(&mut self, what: impl Into<String>, why: impl Into<String>) {
@@ -162,7 +177,10 @@ impl<'a> Source<'a> {
             }
         }
         for (why, names) in left {
-            self.leave(format!("skills ({})", names.join(", ")), format!("{why}; `mantisclaw skill add FOLDER` takes one"));
+            self.leave(
+                format!("skills ({})", names.join(", ")),
+                format!("{why}; `mantisclaw skill add FOLDER` takes one"),
+            );
         }
     }
 }

@@ -41,8 +41,12 @@ impl fmt::Display for Imported {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "From {}{}", self.from, if self.dry_run { " (a dry run: nothing is written)" } else { "" })?;
         let added = if self.dry_run { "Would be added" } else { "Added" };
-        let titles =
-            [(Fate::Added, added), (Fate::Present, "Here already"), (Fate::Left, "Not carried"), (Fate::Failed, "Failed")];
+        let titles = [
+            (Fate::Added, added),
+            (Fate::Present, "Here already"),
+            (Fate::Left, "Not carried"),
+            (Fate::Failed, "Failed"),
+        ];
         for (fate, title) in titles.into_iter().filter(|(fate, _)| self.items.iter().any(|item| item.fate == *fate)) {
             writeln!(f, "\n{title}:")?;
             let mut items = self.items.iter().filter(|item| item.fate == fate);

@@ -18,7 +18,6 @@ mod tests;
 
 pub use fetch::obtain;
 pub use install::copy_folder;
-pub use install::copy_folder;
 pub use perform::{instructions, perform};
 pub use routine::routine;
 pub use shelf::{Shelf, Stored};

@@ -96,6 +96,19 @@ async fn piped_lines_are_one_conversation_whether_the_daemon_is_up_or_down() {
 }
 
 #[tokio::test]
+async fn a_chat_reaches_one_of_the_hubs_agents() {
+    for up in [false, true] {
+        let rig = Rig::new("").await;
+        assert_eq!(cli(rig.home.root(), &["fleet", "spawn", "scout"]).await.0, 0);
+        rig.write("agents/scout/identity/base.md", "name: Scout\n");
+        rig.model.script(|asked| say(asked.by("system")[0].lines().next().unwrap()));
+        let _daemon = if up { Some(daemon(rig.home.root(), 0).await) } else { None };
+        let (status, reply, notes) = piped(&rig, &["--agent", "scout"], "Who are you?\n").await;
+        assert!(status == 0 && reply.contains("You are Scout."), "{reply}{notes}");
+    }
+}
+
+#[tokio::test]
 async fn every_slash_command_does_its_job() {
     let rig = Rig::with("", &[("notes.md", "The dentist is Dr. Molar.\n")]).await;
     writes(&rig, append("out.md", "x\n"));

@@ -42,7 +42,7 @@ impl Link {
     pub async fn send(&self, command: Command) -> Answer {
         let agent = match self.held().await {
             Some(agent) => agent,
-            None => match self.client.reach(command.acts(), |door| client::through(door, &command)).await? {
+            None => match self.client.reach(command.acts(), |address| client::through(address, &command)).await? {
                 Reached::Daemon(answer) => return answer,
                 Reached::Here(access) => self.open(access).await?,
             },

@@ -49,8 +49,10 @@ struct Session {
 
 pub async fn run(client: Client, options: Options, json: bool) -> Result<(), Failure> {
     client.expect_home()?;
+    // A remote agent has no folder here.
+    let data = client.hub().map_or_else(|| client.home.data(), |(hub, _)| hub.home.data());
     let mut session = Session {
-        input: Input::new(client.home.data().join("chat_history"))?,
+        input: Input::new(data.join("chat_history"))?,
         screen: Screen::new(
             options.theme.unless_refused(&client.env),
             !json && theme::can_draw(&client.env),
@@ -116,7 +118,7 @@ impl Session {
     async fn greet(&mut self) -> Result<(), Failure> {
         let DeskView::Overview(overview) = self.desk(DeskCommand::Overview).await? else { return Err(unexpected()) };
         let home = &self.link.client.home;
-        let alone = if home.daemon_running() { "" } else { " No daemon is running, so agendas wait." };
+        let alone = if self.link.client.address().is_some() { "" } else { " No daemon is running, so agendas wait." };
         self.screen.note(Some(Ink::Accent), &format!("{} in {}", overview.name, home.root().display()));
         self.screen.note(None, &format!("/help lists the commands.{alone}"));
         overview.problems.iter().take(3).for_each(|problem| self.screen.note(Some(Ink::Warning), &problem.to_string()));

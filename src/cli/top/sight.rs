@@ -27,8 +27,8 @@ pub struct Sight {
 
 pub async fn watch(client: Client, news: UnboundedSender<News>) {
     loop {
-        let mut events = match client.home.door() {
-            Some(door) => client::listen(door).await.and_then(Result::ok),
+        let mut events = match client.address() {
+            Some(address) => client::listen(address).await.and_then(Result::ok),
             None => None,
         };
         while news.send(News::Sight(look(&client).await)).is_ok() {

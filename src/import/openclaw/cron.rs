@@ -33,7 +33,8 @@ pub(super) fn read(source: &mut Source<'_>, config: &Value, agent: &Chosen<'_>) 
         Ok(job)
     });
     if let Some(checklist) = source.text("HEARTBEAT.md").filter(|text| has_work(text)) {
-        let settings = [agent.defaults, agent.own].map(|part| part["heartbeat"].as_object().cloned().unwrap_or_default());
+        let settings =
+            [agent.defaults, agent.own].map(|part| part["heartbeat"].as_object().cloned().unwrap_or_default());
         let mut stored = Value::from_iter(settings.into_iter().flatten());
         (stored["id"], stored["name"]) = (json!("HEARTBEAT.md"), json!("Heartbeat"));
         source.add_jobs(&[stored], |stored| heartbeat(stored, &checklist, system, own));
@@ -47,7 +48,9 @@ fn rows(file: &Path) -> anyhow::Result<Vec<Value>> {
     }
     let read = || -> anyhow::Result<_> {
         let scratch = crate::import::private_folder()?;
-        for name in ["openclaw.sqlite", "openclaw.sqlite-wal"].into_iter().filter(|name| file.with_file_name(name).exists()) {
+        for name in
+            ["openclaw.sqlite", "openclaw.sqlite-wal"].into_iter().filter(|name| file.with_file_name(name).exists())
+        {
             std::fs::copy(file.with_file_name(name), scratch.path().join(name))?;
         }
         let db = rusqlite::Connection::open(scratch.path().join("openclaw.sqlite"))?;
@@ -58,7 +61,9 @@ fn rows(file: &Path) -> anyhow::Result<Vec<Value>> {
             true => "(SELECT content FROM cron_job_scratch s WHERE s.store_key = j.store_key AND s.job_id = j.job_id)",
             false => "NULL",
         };
-        let mut query = db.prepare(&format!("SELECT job_id, job_json, {scratch} FROM cron_jobs j GROUP BY job_id ORDER BY sort_order"))?;
+        let mut query = db.prepare(&format!(
+            "SELECT job_id, job_json, {scratch} FROM cron_jobs j GROUP BY job_id ORDER BY sort_order"
+        ))?;
         let rows = query.query_map([], |row| {
             let mut job = Some(row.get::<_, Value>(1).unwrap_or_default()).filter(Value::is_object).unwrap_or_default();
             (job["id"], job["scratch"]) = (json!(row.get::<_, String>(0)?), json!(row.get::<_, Option<String>>(2)?));
@@ -70,7 +75,9 @@ fn rows(file: &Path) -> anyhow::Result<Vec<Value>> {
 }
 
 fn zone_of(name: &Value, otherwise: Tz) -> Result<Tz, String> {
-    words(name).map_or(Ok(otherwise), |name| name.parse().map_err(|_| format!("\"{}\" is not an IANA zone", preview(name, 60))))
+    words(name).map_or(Ok(otherwise), |name| {
+        name.parse().map_err(|_| format!("\"{}\" is not an IANA zone", preview(name, 60)))
+    })
 }
 
 fn schedule(stored: &Value, zone: Tz) -> Result<Schedule, String> {
@@ -140,7 +147,8 @@ fn heartbeat(stored: &Value, checklist: &str, system: Tz, own: Tz) -> Result<Job
     const USUAL: Duration = Duration::from_secs(1800);
     // A bare number is minutes there.
     let unit = |every: &str| if every.ends_with(char::is_numeric) { "m" } else { "" };
-    let every = words(&stored["every"]).map_or(Ok(USUAL), |every| duration::parse(&format!("{every}{}", unit(every))))?;
+    let every =
+        words(&stored["every"]).map_or(Ok(USUAL), |every| duration::parse(&format!("{every}{}", unit(every))))?;
     let prompt = format!("Go through this checklist. If nothing needs attention, reply HEARTBEAT_OK.\n\n{checklist}");
     let mut job = Job::new(stored, prompt, Schedule::Every(if every.is_zero() { USUAL } else { every }), system);
     (job.enabled, job.tells) = (!every.is_zero(), stored["target"] != "none");

@@ -65,7 +65,9 @@ pub fn read<'a>(mut source: Source<'a>, options: &Options) -> anyhow::Result<Sou
     folders.extend(options.from.is_none().then(|| source.expand("~/.agents/skills")));
     folders.extend((workspace != root).then(|| root.join("skills")));
     folders.extend(each(&config["skills"]["load"]["extraDirs"]).filter_map(words).map(|folder| source.expand(folder)));
-    source.find_skills(&folders, |name| (config["skills"]["entries"][name]["enabled"] == false).then_some("they are disabled"));
+    source.find_skills(&folders, |name| {
+        (config["skills"]["entries"][name]["enabled"] == false).then_some("they are disabled")
+    });
 
     cron::read(&mut source, &config, &agent);
     source.leave_rest(&config, &OTHERS);
@@ -84,7 +86,8 @@ fn choose<'a>(source: &mut Source<'_>, config: &'a Value, wanted: Option<&str>) 
     ensure!(chosen.is_some(), "OpenClaw has no agent of that name. It has: {}", ids.join(", "));
     let (id, own) = all[chosen.unwrap_or(default)];
     for other in ids.iter().filter(|other| **other != id) {
-        let how = format!("`mantisclaw --profile {other} import openclaw --from-agent {other}` gives it a home of its own");
+        let how =
+            format!("`mantisclaw --profile {other} import openclaw --from-agent {other}` gives it a home of its own");
         source.leave(format!("agent {other}, with its jobs"), how);
     }
     Ok(Chosen { id, own, is_default: chosen == Some(default), defaults: &config["agents"]["defaults"] })
@@ -111,7 +114,9 @@ fn name_in(text: &str) -> Option<String> {
     let lines = Document::parse(text).lines;
     let at = lines.iter().position(|line| line.setting().is_some_and(|setting| setting.key == "name"))?;
     let values = lines[at].setting().map(|setting| setting.value()).into_iter();
-    let mut values = values.chain(nested(&lines, at).first().map(|line| line.content())).map(|value| value.trim_matches(['_', '*', ' ']));
+    let mut values = values
+        .chain(nested(&lines, at).first().map(|line| line.content()))
+        .map(|value| value.trim_matches(['_', '*', ' ']));
     values.find(|value| !value.is_empty()).filter(|value| !value.starts_with('(')).map(String::from)
 }
 
@@ -123,7 +128,9 @@ fn read_memory(source: &mut Source<'_>) {
         name => !name.starts_with('.'),
     };
     let (workspace, mut others) = (source.workspace.clone(), Vec::new());
-    for entry in walk.into_iter().filter_entry(wanted).filter(|entry| !entry.as_ref().is_err_and(|error| error.depth() < 2)) {
+    for entry in
+        walk.into_iter().filter_entry(wanted).filter(|entry| !entry.as_ref().is_err_and(|error| error.depth() < 2))
+    {
         let entry = source.attempt("a memory file", entry.map_err(anyhow::Error::from));
         let Some(entry) = entry.filter(|entry| !entry.file_type().is_dir()) else { continue };
         let name = entry.path().strip_prefix(&workspace).unwrap_or(entry.path());
