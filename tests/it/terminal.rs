@@ -170,6 +170,29 @@ async fn calls_and_questions_are_settled_in_the_chat_whether_the_daemon_is_up_or
 }
 
 #[tokio::test]
+async fn what_delegates_ask_is_asked_in_the_chat_one_by_one() {
+    for up in [false, true] {
+        let rig = Rig::new("").await;
+        let _daemon = if up { Some(daemon(rig.home.root(), 0).await) } else { None };
+        let delegates = ["north", "south"].map(|task| ("delegate".into(), json!({ "task": task }))).to_vec();
+        rig.model.script(move |asked| match (asked.round(), asked.task().contains("please")) {
+            (0, true) => Reply::Calls(delegates.clone()),
+            (0, false) => call("ask_human", json!({ "question": "Which way?" })),
+            _ => say(&asked.by("tool").join(" ")),
+        });
+        let Some(chat) = Terminal::open(&rig, &[], &["chat"]) else { return };
+        chat.enter("›", "please").await;
+        for answer in ["left", "right"] {
+            chat.enter("Your answer:", answer).await;
+            chat.shows(&format!("Your answer: {answer}")).await;
+        }
+        chat.shows("run 1 done").await;
+        let last = rig.model.requests().pop().unwrap().by("tool").concat();
+        assert!(last.contains("left") && last.contains("right"), "{last}");
+    }
+}
+
+#[tokio::test]
 async fn ctrl_c_cancels_the_run_and_the_chat_goes_on_with_its_history() {
     let rig = Rig::new("").await;
     rig.write(".env", "SHOP_TOKEN=sesame-sesame-42\n");

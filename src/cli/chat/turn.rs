@@ -88,7 +88,8 @@ impl Session {
                 // It may have been answered elsewhere meanwhile, and the daemon may have come or gone.
                 events = self.link.listen().await?;
                 match self.link.send(ruling).await {
-                    Ok(_) => break THINKING.into(),
+                    Ok(_) if self.request(run).await?.is_none() => break THINKING.into(),
+                    Ok(_) => {}
                     Err(failure) => self.screen.note(Some(Ink::Warning), &failure.error),
                 }
                 connected = false;
