@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::Options;
 use super::jobs::{Job, instant};
-use super::source::{Folders, Source, each, read_data, words};
+use super::source::{Folders, Source, count, each, read_data, words};
 use crate::identity::{Cron, Schedule};
 use crate::protocol::aams::slug;
 use crate::protocol::text::preview;
@@ -72,7 +72,7 @@ fn as_list(text: &str) -> String {
 }
 
 fn schedule(stored: &Value, zone: Tz) -> Result<Schedule, String> {
-    match (words(&stored["kind"]), words(&stored["expr"]), stored["minutes"].as_u64(), words(&stored["run_at"])) {
+    match (words(&stored["kind"]), words(&stored["expr"]), count(&stored["minutes"]), words(&stored["run_at"])) {
         (Some("cron"), Some(line), ..) => {
             // croniter has the seconds last.
             let mut fields = Vec::from_iter(line.split_whitespace());
@@ -82,7 +82,7 @@ fn schedule(stored: &Value, zone: Tz) -> Result<Schedule, String> {
         }
         (Some("interval"), _, Some(minutes), _) => Ok(Schedule::Every(Duration::from_secs(minutes.saturating_mul(60)))),
         (Some("once"), .., Some(time)) => instant(time, zone),
-        _ => Err(format!("its schedule is of no known kind: {}", preview(&stored.to_string(), 100))),
+        _ => Err(format!("its schedule cannot be read: {}", preview(&stored.to_string(), 100))),
     }
 }
 
@@ -114,7 +114,7 @@ fn job(stored: &Value, zone: Tz) -> Result<Job, String> {
     if words(&stored["script"]).is_some() || each(&stored["context_from"]).next().is_some() {
         job.pause("it took its input from a script or another job, which is not carried");
     }
-    if let Some(times) = stored["repeat"]["times"].as_u64().filter(|_| !matches!(job.when, Schedule::At(_))) {
+    if let Some(times) = count(&stored["repeat"]["times"]).filter(|_| !matches!(job.when, Schedule::At(_))) {
         job.pause(&format!("it was to stop after {times} runs, which an agenda does not"));
     }
     job.notes.extend(words(&stored["workdir"]).map(|folder| format!("it worked in {folder}; `paths:` opens a folder")));

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use chrono::{DateTime, NaiveDateTime};
+use chrono::NaiveDateTime;
 use chrono_tz::Tz;
 use serde_json::Value;
 
@@ -61,7 +61,7 @@ impl Job {
 /// In `zone`, unless it has an offset.
 pub fn instant(text: &str, zone: Tz) -> Result<Schedule, String> {
     let local = || text.parse::<NaiveDateTime>().ok()?.and_local_timezone(zone).earliest().map(|time| time.to_utc());
-    let time = DateTime::parse_from_rfc3339(text).ok().map(|time| time.to_utc()).or_else(local);
+    let time = text.parse::<Time>().ok().or_else(local);
     time.map(Schedule::At).ok_or_else(|| format!("\"{}\" is not a date and time", preview(text, 60)))
 }
 

@@ -55,6 +55,12 @@ pub fn words(value: &Value) -> Option<&str> {
     value.as_str().map(str::trim).filter(|text| !text.is_empty())
 }
 
+/// A whole number, also as `60.0` or `"60"`, which a model that edits the file may write.
+pub fn count(value: &Value) -> Option<u64> {
+    let number = value.as_f64().or_else(|| words(value)?.parse().ok())?;
+    (number >= 0.0 && number.fract() == 0.0).then_some(number as u64)
+}
+
 pub fn each(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }

@@ -262,7 +262,7 @@ async fn openclaws_database_is_read_while_it_is_in_use_and_is_not_touched() {
 #[tokio::test]
 async fn hermes_comes_over() {
     let job = |name: &str, schedule: Value| json!({ "id": name, "name": name, "prompt": "Report, or say [SILENT].", "schedule": schedule, "deliver": "local" });
-    let hourly = json!({ "kind": "interval", "minutes": 60 });
+    let hourly = json!({ "kind": "interval", "minutes": 60.0 });
     let jobs = [
         with(
             with(job("Morning", json!({ "kind": "cron", "expr": "0 9 * * * 30" })), "deliver", json!("origin")),
@@ -272,7 +272,7 @@ async fn hermes_comes_over() {
         with(job("Resting", hourly.clone()), "state", json!("paused")),
         with(job("Thrice", hourly.clone()), "repeat", json!({ "times": 3, "completed": 1 })),
         with(job("Script", hourly), "no_agent", json!(true)),
-        job("Once", json!({ "kind": "once", "run_at": "2027-02-01T10:00:00+02:00" })),
+        job("Once", json!({ "kind": "once", "run_at": "2027-02-01T10:00:00+0200" })),
     ];
     let source = folder(&[
         ("config.yaml", "timezone: Asia/Tokyo\nmodel: { default: some-model }\n"),

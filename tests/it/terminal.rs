@@ -182,13 +182,13 @@ async fn what_delegates_ask_is_asked_in_the_chat_one_by_one() {
         });
         let Some(chat) = Terminal::open(&rig, &[], &["chat"]) else { return };
         chat.enter("›", "please").await;
-        for answer in ["left", "right"] {
+        for answer in ["uphill", "downhill"] {
             chat.enter("Your answer:", answer).await;
             chat.shows(&format!("Your answer: {answer}")).await;
         }
         chat.shows("run 1 done").await;
         let last = rig.model.requests().pop().unwrap().by("tool").concat();
-        assert!(last.contains("left") && last.contains("right"), "{last}");
+        assert!(last.contains("uphill") && last.contains("downhill"), "{last}");
     }
 }
 

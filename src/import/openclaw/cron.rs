@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::Chosen;
 use crate::identity::{Cron, Schedule};
 use crate::import::jobs::{Job, instant};
-use crate::import::source::{Source, words};
+use crate::import::source::{Source, count, words};
 use crate::markdown::{Document, Line};
 use crate::protocol::duration;
 use crate::protocol::text::preview;
@@ -83,14 +83,14 @@ fn zone_of(name: &Value, otherwise: Tz) -> Result<Tz, String> {
 fn schedule(stored: &Value, zone: Tz) -> Result<Schedule, String> {
     let known = match words(&stored["kind"]) {
         Some("cron") => words(&stored["expr"]).map(|line| Cron::parse(line, zone).map(Schedule::Cron)),
-        Some("every") => stored["everyMs"].as_u64().map(|ms| Ok(Schedule::Every(Duration::from_millis(ms)))),
+        Some("every") => count(&stored["everyMs"]).map(|ms| Ok(Schedule::Every(Duration::from_millis(ms)))),
         Some("at") => match stored["atMs"].as_i64().and_then(DateTime::from_timestamp_millis) {
             Some(time) => Some(Ok(Schedule::At(time))),
             None => words(&stored["at"]).map(|time| instant(time, Tz::UTC)),
         },
         _ => None,
     };
-    known.ok_or_else(|| format!("its schedule is not a clock's: {}", preview(&stored.to_string(), 100)))?
+    known.ok_or_else(|| format!("its schedule is no clock time or interval: {}", preview(&stored.to_string(), 100)))?
 }
 
 fn job(stored: &Value, system: Tz, own: Tz) -> Result<Job, String> {
