@@ -60,7 +60,8 @@ impl Spawn for Runtime {
         let mut caller = Caller {
             run: run.id,
             order: Order { agenda: parent.order.agenda.clone(), ..run.order.clone() },
-            room: ROOM,
+            // A step that calls a tool gets all of its result. A planner takes what its window has room for.
+            room: if run.order.plan.is_some() { usize::MAX } else { ROOM },
             kept: parked.0.lock().remove(&run.id).unwrap_or_default(),
             top: Some(parent.top.clone().unwrap_or_else(|| Arc::new(parent.order.clone()))),
             family: parent.family.clone(),

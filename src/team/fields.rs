@@ -167,7 +167,7 @@ pub fn list(value: &Value) -> Result<Vec<String>, String> {
 }
 
 pub fn number(value: &Value, least: u64, most: u64) -> Result<u64, String> {
-    let number = plain(value).trim().replace(['_', ','], "").parse().ok();
+    let number = plain(value).trim().replace('_', "").trim_end_matches(".0").parse().ok();
     number.filter(|it| (least..=most).contains(it)).ok_or(format!("it must be a whole number from {least} to {most}."))
 }
 

@@ -98,7 +98,10 @@ fn link(steps: &[Step]) -> Result<(Graph, HashMap<NodeIndex, NodeIndex>), Vec<Fa
                     _ = edges.insert((from, to)).then(|| graph.add_edge(from, to, true));
                 }
                 (None, _) => {
-                    let hint = hint(name, nodes.keys().copied().take_while(|_| faults.len() < MOST_HINTS));
+                    let hint = hint(
+                        name,
+                        nodes.keys().copied().take_while(|_| faults.len() < MOST_HINTS).filter(|it| *it != step.name),
+                    );
                     let message = format!("There is no step \"{}\".{hint}", preview(name, 60));
                     faults.push(Fault { word: name.clone(), ..Fault::in_step(&step.name, key, message) });
                 }

@@ -14,7 +14,7 @@ steps:
 
 scenario("a workflow's graph follows its run, and shows each step's input, output and cost", { files: { [FILE]: NOTE } }, async (page, rig) => {
   const [checked, release] = held();
-  rig.script = ({ messages }) => (messages.at(-1).content.includes("Task: Draft") ? "<b>Otters</b> swim." : checked);
+  rig.script = ({ messages }) => (messages.at(-1).content.includes("Message: Draft") ? "<b>Otters</b> swim." : checked);
   const box = (name, state) => page.locator(`#diagram [data-state=${state}]`).filter({ hasText: name });
   await page.getByRole("link", { name: "Workflows" }).click();
   await page.getByLabel("Input for note").fill("otters");

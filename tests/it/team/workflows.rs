@@ -195,3 +195,29 @@ async fn a_draft_can_only_be_rehearsed_and_an_archived_workflow_not_even_that() 
     assert!(rig.attempt(&["workflow", "run", "note", "--dry-run"]).await.unwrap_err().error.contains("is archived"));
     assert_eq!(rig.run(&["workflow", "list"]).await[0]["status"], "archived");
 }
+
+#[tokio::test]
+async fn a_step_gets_all_of_a_tools_result() {
+    let rig = with_flow(
+        "steps:\n  read: { tool: read_file, args: { path: a.md }, next: copy }\n  copy: { tool: write_file, args: { path: b.md, content: '{{ read.output }}' } }\n",
+    )
+    .await;
+    let long = "a line with {{ braces }} in it\n".repeat(5000);
+    rig.write("WORKSPACE/a.md", &long);
+    run_flow(&rig, &[]).await;
+    assert!(rig.read("WORKSPACE/b.md") == long);
+}
+
+#[tokio::test]
+async fn two_judges_of_the_same_work_both_see_its_last_version() {
+    let judge = |name| {
+        let back = format!("{{ to: draft, when: \"{name}.verdict == 'no'\" }}");
+        format!(
+            "  {name}: {{ prompt: '{name} {{{{ draft.round }}}}', after: draft, verdict: [yes, no], back: {back} }}\n"
+        )
+    };
+    let rig = with_flow(&format!("steps:\n  draft: Draft\n{}{}", judge("a"), judge("b"))).await;
+    rig.model.script(|asked| verdict(if job(asked) == "b 1" { "no" } else { "yes" }, "Seen."));
+    assert_eq!(run_flow(&rig, &[]).await["outcome"], "done");
+    assert_eq!(jobs(&rig), ["Draft", "a 1", "b 1", "Draft", "a 2", "b 2"]);
+}
