@@ -30,7 +30,7 @@ use anyhow::{Context, ensure};
 
 pub use config::{Config, ConfigStore, system_zone};
 pub use hub::MEMBERS;
-pub use layer::line_of;
+pub use layer::{line_of, parse as parse_yaml};
 pub use lock::{Door, Lock};
 pub use pushed::Pushed;
 pub use secrets::{parse_dotenv, random_key, sounds_secret};

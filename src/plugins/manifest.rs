@@ -13,7 +13,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use crate::home::plugins::FOLDER_VARIABLE;
-use crate::home::{files, line_of, mcp};
+use crate::home::{files, line_of, mcp, parse_yaml};
 use crate::protocol::plugins::Variable;
 use crate::protocol::text::preview;
 use crate::protocol::{Problem, duration};
@@ -124,8 +124,8 @@ impl Manifest {
     /// An error holds the line and the cause.
     pub fn parse(text: &str) -> Result<Self, (Option<usize>, String)> {
         let invalid = |error: serde_yaml::Error| (error.location().map(|at| at.line()), error.to_string());
-        // Only this reading refuses a key that is given twice at any depth.
-        serde_yaml::from_str::<serde_yaml::Value>(text).map_err(invalid)?;
+        // This reading explains bad syntax, and refuses a key that is given twice at any depth.
+        parse_yaml(text)?;
         let manifest: Self = serde_yaml::from_str(text).map_err(invalid)?;
         let place = |(path, cause): (Vec<&str>, String)| {
             (line_of(text, &path.into_iter().map(String::from).collect::<Vec<_>>()), cause)

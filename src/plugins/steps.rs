@@ -8,13 +8,13 @@ use tokio::process::ChildStdout;
 use tokio::time::timeout;
 
 use super::manifest::Step;
-use crate::protocol::text::{decode, preview, tail};
+use crate::protocol::text::{decode, preview, shorten};
 use crate::protocol::{Env, Redactor};
 use crate::world::child::{Foreign, Spec};
 
 /// Far more than is shown, so that the cut does not fall inside a secret before it is redacted.
 const KEPT_BYTES: usize = 64_000;
-const SHOWN_TOKENS: usize = 120;
+const SHOWN_TOKENS: usize = 200;
 /// For the rest of its output, which a process that left the step's group may hold open.
 const LINGER: Duration = Duration::from_millis(500);
 
@@ -74,7 +74,7 @@ impl Shell {
         let complaint = child.last_words().await;
         _ = timeout(LINGER, drain(&mut output, &mut end)).await;
         let said = format!("{} {complaint}", decode(&end).0);
-        let said = preview(tail(&self.redactor.text(&said), SHOWN_TOKENS), usize::MAX);
+        let said = preview(&shorten(&self.redactor.text(&said), SHOWN_TOKENS, |_| "…".into()), usize::MAX);
         Err(failed(if said.is_empty() { cause } else { format!("{cause}: {said}") }))
     }
 }

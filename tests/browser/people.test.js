@@ -15,7 +15,7 @@ async function manage(page, name) {
 
 async function addPerson(page, name, role) {
   await manage(page, "People, keys and audit");
-  await page.getByLabel("Name", { exact: true }).fill(name);
+  await page.getByRole("textbox", { name: "Name" }).fill(name);
   await page.getByLabel("Role", { exact: true }).selectOption(role);
   await press(page, "Add person");
   await sees(page.locator("#issued"), `The password of ${name}`);
@@ -23,7 +23,7 @@ async function addPerson(page, name, role) {
 }
 
 async function signIn(page, name, password) {
-  await page.getByLabel("Name", { exact: true }).fill(name);
+  await page.getByRole("textbox", { name: "Name" }).fill(name);
   await page.getByLabel("Password", { exact: true }).fill(password);
   await press(page, "Sign in");
 }

@@ -1,9 +1,9 @@
-//! Argon2id at the crate's default cost, off the async threads.
+//! Argon2id, off the async threads.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use argon2::{Argon2, PasswordHasher, PasswordVerifier};
+use argon2::{Argon2, Params, PasswordHasher, PasswordVerifier};
 use tokio::sync::Mutex;
 use unicode_normalization::UnicodeNormalization;
 
@@ -11,8 +11,13 @@ use crate::home::random_key;
 use crate::protocol::view::Failure;
 
 const LENGTH: RangeInclusive<usize> = 10..=1000;
+/// 46 MiB and one pass. The crate's default takes 19 MiB, and glibc keeps a freed block of under 32 MiB resident.
+const COST: Params = match Params::new(46 * 1024, 1, 1, None) {
+    Ok(cost) => cost,
+    Err(_) => panic!("the cost is within Argon2's bounds"),
+};
 
-/// One hash at a time, since each takes 19 MiB.
+/// One hash at a time, since each takes much memory.
 #[derive(Default)]
 pub struct Hasher(Arc<Mutex<()>>);
 
@@ -40,16 +45,16 @@ impl Hasher {
         }
         let mut salt = [0; 16];
         getrandom::fill(&mut salt).map_err(Failure::new)?;
-        let hashed = self.in_turn(move || Argon2::default().hash_password_with_salt(&bytes(&password), &salt)).await?;
+        let hashed = self.in_turn(move || Argon2::from(COST).hash_password_with_salt(&bytes(&password), &salt)).await?;
         Ok(hashed.map_err(Failure::new)?.to_string())
     }
 
     /// It takes as long without a hash, so that the time does not tell which names exist.
     pub async fn verify(&self, password: String, hash: Option<String>) -> bool {
         let verify = move || match hash {
-            Some(hash) => Argon2::default().verify_password(&bytes(&password), hash.as_str()).is_ok(),
+            Some(hash) => Argon2::from(COST).verify_password(&bytes(&password), hash.as_str()).is_ok(),
             None => {
-                _ = std::hint::black_box(Argon2::default().hash_password_with_salt(&bytes(&password), &[0; 16]));
+                _ = std::hint::black_box(Argon2::from(COST).hash_password_with_salt(&bytes(&password), &[0; 16]));
                 false
             }
         };
