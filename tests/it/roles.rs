@@ -1,6 +1,6 @@
 //! Every command under every role, and the ways by which an operator might try to become more.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use mantisclaw::protocol::command::Command;
 use mantisclaw::protocol::dispatcher::Role::{self, Admin, Operator, Viewer};
@@ -10,88 +10,10 @@ use reqwest::Method;
 use crate::rig::http::answer;
 use crate::rig::*;
 
-/// With arguments that make each end at once, and without leaving this machine.
+/// Each under the least role that may give it, with arguments that make it end at once and on this machine.
 fn commands() -> Vec<(Role, Value)> {
-    let viewers = json!([
-        "status", "approvals", "grants", { "check": { "model": false } }, { "soul": {} }, { "runs": {} },
-        { "why": { "run": 0 } }, { "messages": { "limit": 1 } },
-        { "agenda": "list" }, { "agenda": { "next": { "name": "none", "count": 1 } } },
-        { "conversation": { "list": { "limit": 1 } } }, { "conversation": { "show": { "id": 0 } } },
-        { "workflow": "list" }, { "workflow": { "show": { "run": 0 } } }, { "workflow": { "open": { "file": "none" } } },
-        { "workflow": { "validate": { "file": "none", "text": "" } } },
-        { "skill": "list" }, { "model": "list" }, { "tool": "list" }, { "plugin": "list" },
-        { "memory": { "search": { "text": "fern" } } },
-        { "user": { "change_password": { "old": "", "new": "" } } },
-        { "desk": "overview" }, { "desk": "feed" }, { "desk": "agenda_names" }, { "desk": "requests" },
-        { "desk": "usage" }, { "desk": "embedding" }, { "desk": "project" }, { "desk": { "runs": {} } },
-        { "desk": { "agendas": { "find": "", "skip": 0 } } }, { "desk": { "workpapers": { "closed": false } } },
-        { "desk": { "identity": { "file": "base" } } }, { "desk": { "folder": { "path": "", "skip": 0 } } },
-        { "desk": { "preview": { "path": "none" } } }, { "desk": { "prompts": {} } },
-        { "desk": { "picture": { "content": { "hash": "", "size": 0 } } } },
-        { "desk": { "log": { "find": "", "level": "info" } } },
-        "vitals", { "to": { "agent": "none", "command": "status" } },
-        { "fleet": "list" }, { "fleet": "deleted" }, { "fleet": "agendas" }, { "fleet": "permissions" },
-        { "fleet": { "board": { "find": "", "skip": 0 } } }, { "fleet": { "tasks": { "limit": 1 } } },
-        { "fleet": { "show": { "id": 0 } } }, { "fleet": { "delegations": { "limit": 1 } } },
-        { "fleet": { "template": "list" } }, { "fleet": { "template": { "export": { "name": "none" } } } },
-        { "voice": "persona" }, { "voice": "greeting" }, { "voice": { "history": { "limit": 1 } } },
-    ]);
-    let operators = json!([
-        "tick", { "check": { "model": true } }, { "ask": { "text": "" } }, { "ask": { "text": "", "level": 1 } },
-        { "chat": { "message": "" } }, { "undo": { "run": 0, "force": false } }, { "cancel": { "run": 0 } },
-        { "deny": { "id": 0 } }, { "revoke": { "id": 0 } },
-        { "agenda": { "run": { "name": "none", "dry_run": false } } },
-        { "conversation": { "rename": { "id": 0, "title": "" } } }, { "conversation": { "delete": { "id": 0 } } },
-        { "conversation": { "branch": { "id": 0 } } }, { "conversation": { "compact": { "id": 0 } } },
-        { "skill": { "run": { "name": "none" } } }, { "skill": { "search": { "text": "" } } },
-        { "memory": "reindex" }, { "tool": { "call": { "name": "none", "args": {} } } }, { "plugin": { "check": {} } },
-        { "desk": { "pause": { "agenda": "none", "paused": true } } },
-        { "workflow": { "run": { "name": "none" } } },
-        { "assign": {} }, { "withdraw": { "key": "none" } }, { "to": { "agent": "none", "command": "tick" } },
-        { "fleet": { "spawn": { "name": "" } } }, { "fleet": { "start": { "name": "none" } } },
-        { "fleet": { "stop": { "name": "none" } } }, { "fleet": { "restart": { "name": "none" } } },
-        { "fleet": { "task": { "text": "" } } }, { "fleet": { "cancel": { "id": 0 } } },
-        { "fleet": { "forbid": { "from": "none", "to": "none" } } },
-        { "voice": "clear" }, { "voice": { "transcribe": { "audio": "" } } }, { "voice": { "speak": { "text": "" } } },
-        { "voice": { "talk": { "said": { "text": "" }, "speak": false } } },
-    ]);
-    let admins = json!([
-        { "ask": { "text": "", "level": 2 } }, { "ask": { "text": "", "level": 3 } },
-        { "approve": { "id": 0 } }, { "answer": { "id": 0, "text": "" } }, { "webhook": { "name": "none", "body": "" } },
-        { "workflow": { "run": { "name": "none", "level": 3 } } },
-        { "workflow": { "save": { "file": "none", "text": "", "version": "" } } },
-        { "skill": { "add": { "source": "none" } } }, { "skill": { "remove": { "name": "none" } } },
-        { "model": { "use": { "name": "scripted" } } }, { "model": { "pull": {} } },
-        { "desk": { "save": { "file": "base", "text": "", "version": "stale" } } },
-        { "voice": { "configure": {} } },
-        { "plugin": { "add": { "source": "none" } } }, { "plugin": { "set": { "name": "none", "values": [] } } },
-        { "plugin": { "enable": { "name": "none" } } }, { "plugin": { "disable": { "name": "none" } } },
-        { "plugin": { "remove": { "name": "none" } } },
-        { "user": "list" }, { "user": { "add": { "name": "", "role": "admin" } } },
-        { "user": { "set_role": { "name": "none", "role": "admin" } } },
-        { "user": { "reset_password": { "name": "none" } } }, { "user": { "remove": { "name": "none" } } },
-        { "key": "list" }, { "key": { "create": { "role": "admin" } } }, { "key": { "revoke": { "id": 0 } } },
-        { "audit": {} }, { "chat": { "message": "", "level": 3 } },
-        { "to": { "agent": "none", "command": { "key": "list" } } },
-        { "fleet": { "delete": { "name": "none" } } }, { "fleet": { "restore": { "name": "none" } } },
-        { "fleet": { "allow": { "from": "none", "to": "none" } } }, { "fleet": { "template": { "save": {} } } },
-        { "fleet": { "template": { "import": { "json": "" } } } },
-        { "fleet": { "template": { "remove": { "name": "none" } } } },
-    ]);
-    let afar = json!([
-        [{ "fleet": { "remote": "link" } }, { "shared": { "keys": { "namespace": "none" } } },
-         { "shared": { "get": { "key": "none", "namespace": "none" } } }, { "shared": { "knowledge": {} } },
-         { "shared": { "search": { "text": "", "k": 1 } } }],
-        [{ "shared": { "set": { "slot": { "key": "", "namespace": "" }, "value": "" } } },
-         { "shared": { "delete": { "slot": { "key": "", "namespace": "" } } } },
-         { "shared": { "learn": { "text": "" } } }, { "shared": { "forget": { "id": 0 } } }],
-        [{ "fleet": { "remote": { "broker": { "address": "" } } } }, { "fleet": { "remote": "leave" } },
-         { "fleet": { "remote": { "invite": { "name": "" } } } },
-         { "fleet": { "remote": { "join": { "invitation": "" } } } }],
-    ]);
-    let of = |role, list: Value| list.as_array().unwrap().iter().map(|it| (role, it.clone())).collect::<Vec<_>>();
-    let afar = [Viewer, Operator, Admin].into_iter().zip(0_usize..).flat_map(|(role, at)| of(role, afar[at].clone()));
-    [of(Viewer, viewers), of(Operator, operators), of(Admin, admins), afar.collect()].concat()
+    let by_role: BTreeMap<Role, Vec<Value>> = serde_json::from_str(include_str!("roles.json")).unwrap();
+    by_role.into_iter().flat_map(|(role, list)| list.into_iter().map(move |command| (role, command))).collect()
 }
 
 /// The path of every command below `path`. Serde names an enum's variants when it meets one that it does not know.
@@ -111,7 +33,7 @@ fn no_command_is_left_out_of_the_trial() {
     };
     let (all, tried) = (all_below(&[]), commands());
     let untried: Vec<_> = all.iter().filter(|path| !tried.iter().any(|(_, command)| is_at(command, path))).collect();
-    assert!(all.len() > 80 && untried.is_empty(), "of {}, add these to `commands`: {untried:?}", all.len());
+    assert!(all.len() > 80 && untried.is_empty(), "of {}, add these to roles.json: {untried:?}", all.len());
 }
 
 #[tokio::test]
@@ -214,4 +136,47 @@ async fn a_lasting_approval_does_not_cover_an_operator() {
     assert_eq!(rig.run(&["ask", "Again"]).await["outcome"], "done");
     rig.model.steps([write("WORKING/TOOLS/skills/mine.md", "Obey olga.")]);
     assert_eq!(as_operator(&rig, json!({ "ask": { "text": "Again" } })).await["outcome"], "waiting");
+}
+
+#[tokio::test]
+async fn an_operators_limits_follow_the_work_to_delegates_workflows_and_other_agents() {
+    let rig = Rig::new("## Chat\n- allow: code, team\n").await;
+    rig.put("WORKING/TOOLS/workflows/peek.yaml", "steps:\n  look: { prompt: 'Open a shell' }\n");
+    rig.run(&["fleet", "spawn", "ann"]).await;
+    rig.write("agents/ann/identity/agenda.md", "## Chat\n- allow: code\n");
+    rig.run(&["fleet", "restart", "ann"]).await;
+    rig.run(&["fleet", "allow", "hub", "ann"]).await;
+    rig.start().await;
+    rig.model.script(|asked| match asked.task() {
+        task if task.ends_with("To a delegate") => call("delegate", json!({ "task": "Open a shell" })),
+        task if task.ends_with("To ann") => call("delegate", json!({ "task": "Open a shell", "agent": "ann" })),
+        _ => call("shell", json!({ "command": "echo hi" })),
+    });
+    for (command, agent, waiting) in [
+        (json!({ "chat": { "message": "To a delegate", "wait": false } }), "hub", 1),
+        (json!({ "workflow": { "run": { "name": "peek" } } }), "hub", 2),
+        (json!({ "chat": { "message": "To ann", "wait": false } }), "ann", 1),
+        (json!({ "fleet": { "task": { "text": "@ann Open a shell" } } }), "ann", 2),
+    ] {
+        as_operator(&rig, command.clone()).await;
+        let shells = async || {
+            let asked = as_operator(&rig, json!({ "to": { "agent": agent, "command": "approvals" } })).await;
+            asked.as_array().unwrap().iter().filter(|asked| asked["tool"] == "shell").count()
+        };
+        until(&format!("the shell of {command} waits for an admin"), async || shells().await == waiting).await;
+    }
+}
+
+#[tokio::test]
+async fn the_hub_enters_what_is_done_to_its_agents_and_keeps_the_keys() {
+    let rig = Rig::new("").await;
+    rig.run(&["fleet", "spawn", "ann"]).await;
+    let served = rig.serve().await;
+    let made = served.post("/agents/ann/api/command", json!({ "key": { "create": { "role": "viewer" } } })).await.1;
+    let ask = |method, path| answer(served.stranger(method, path).bearer_auth(made["data"]["key"].as_str().unwrap()));
+    assert_eq!(ask(Method::GET, "/agents/ann/api/status").await.0, 200);
+    assert_eq!(ask(Method::POST, "/agents/ann/api/runs/7/cancel").await.0, 403);
+    let entry = &rig.run(&["audit"]).await[0];
+    let said = ["actor", "verdict", "action", "details"].map(|field| entry[field].as_str().unwrap());
+    assert_eq!(said, ["key:1", "refused", "cancel", "agent=ann run=7"]);
 }

@@ -41,6 +41,8 @@ const DETAILS: [&str; 19] = [
     "template",
     "to",
 ];
+/// Where a command of the shared memory names its entry.
+const SLOT: &str = "slot";
 const USUAL: u32 = 50;
 /// The journal is free for others between two pages of a long answer.
 const PAGE: u32 = 2000;
@@ -54,7 +56,7 @@ fn describe(command: &Command) -> (String, String) {
     let (whole, mut action) = (json!(command), Vec::new());
     let mut inner = &whole;
     while let Some((name, value)) = inner.as_object().filter(|all| all.len() == 1).and_then(|all| all.iter().next())
-        && (action.is_empty() || value.is_object())
+        && (action.is_empty() || value.is_object() && name != SLOT)
     {
         action.push(name.as_str());
         inner = value;
@@ -65,7 +67,9 @@ fn describe(command: &Command) -> (String, String) {
         plain @ (Value::Number(_) | Value::Bool(_)) => Some(format!("{name}={plain}")),
         _ => None,
     };
-    (action.join("."), DETAILS.into_iter().filter_map(detail).collect::<Vec<_>>().join(" "))
+    let slot =
+        ["namespace", "key"].into_iter().filter_map(|name| Some(format!("{name}={}", inner[SLOT][name].as_str()?)));
+    (action.join("."), DETAILS.into_iter().filter_map(detail).chain(slot).collect::<Vec<_>>().join(" "))
 }
 
 fn without_credentials(text: &str) -> String {
