@@ -19,6 +19,7 @@ use url::Url;
 use crate::engine::{Report, cannot_write, refused};
 use crate::protocol::Env;
 use crate::protocol::engine::{Event, Failure};
+use crate::world::net::USER_AGENT;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const REPORT_EVERY: Duration = Duration::from_millis(200);
@@ -66,8 +67,7 @@ impl Hub {
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https"))
             .ok_or_else(|| refused("HF_ENDPOINT must be an address that starts with https:// or http://"))?;
-        let agent = concat!("mantisclaw/", env!("CARGO_PKG_VERSION"));
-        let client = || Client::builder().user_agent(agent).connect_timeout(PATIENCE).read_timeout(PATIENCE);
+        let client = || Client::builder().user_agent(USER_AGENT).connect_timeout(PATIENCE).read_timeout(PATIENCE);
         Ok(Self {
             model: model.into(),
             endpoint,

@@ -5,15 +5,15 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use chrono_tz::{TZ_VARIANTS, Tz};
+use chrono_tz::Tz;
 use serde_json::{Map, Value};
 use strum::VariantArray;
 use url::Url;
 
 use crate::home::settings::{Backend, Embeddings, Llm, Planner};
-use crate::protocol::duration;
 use crate::protocol::models::{Price, parse_money};
 use crate::protocol::text::near_miss;
+use crate::protocol::{duration, zone_named};
 
 pub fn text(value: &Value) -> Result<String, String> {
     match value {
@@ -72,11 +72,8 @@ pub fn at_least(value: &Value, millis: u64) -> Result<Duration, String> {
 }
 
 pub fn zone(value: &Value) -> Result<Tz, String> {
-    let name = text(value)?.replace(' ', "_");
-    TZ_VARIANTS.iter().copied().find(|zone| zone.name().eq_ignore_ascii_case(&name)).ok_or_else(|| {
-        let hint = hint(near_miss(&name, TZ_VARIANTS.iter().map(|zone| zone.name()), 2));
-        format!("It must be an IANA time zone, such as Europe/Berlin.{hint}")
-    })
+    zone_named(&text(value)?)
+        .map_err(|likely| format!("It must be an IANA time zone, such as Europe/Berlin.{}", hint(likely)))
 }
 
 pub fn backend(name: &str) -> Result<Backend, String> {

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use chrono_tz::{TZ_VARIANTS, Tz};
+use chrono_tz::Tz;
 use regex::Regex;
 
 use super::agenda::{DoneWhen, Grant, SkillCall};
 use super::{hint, quoted};
 use crate::markdown::{items, unquote};
 use crate::protocol::text::near_miss;
+use crate::protocol::zone_named;
 
 pub fn flag(text: &str) -> Result<bool, String> {
     match text.to_lowercase().as_str() {
@@ -19,13 +20,7 @@ pub fn flag(text: &str) -> Result<bool, String> {
 }
 
 pub fn zone(text: &str) -> Result<Tz, String> {
-    let wanted = text.replace(' ', "_");
-    let names = || TZ_VARIANTS.iter().map(|zone| zone.name());
-    let exact = || TZ_VARIANTS.iter().copied().find(|zone| zone.name().eq_ignore_ascii_case(&wanted));
-    wanted.parse().ok().or_else(exact).ok_or_else(|| {
-        let city = |name: &str| name.rsplit('/').next().unwrap_or_default().to_lowercase();
-        let likely = names().find(|name| city(name) == city(&wanted));
-        let likely = likely.or_else(|| near_miss(&wanted, names().filter(|name| name.contains('/')), 2));
+    zone_named(text).map_err(|likely| {
         let fix = hint(likely, "Write an IANA name such as \"Europe/Berlin\".");
         format!("{} is not a time zone. {fix}", quoted(text))
     })

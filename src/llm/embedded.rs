@@ -10,6 +10,7 @@ use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::sync::OnceCell;
 
 use crate::home::settings::Llm;
+use crate::llm::failure::unavailable;
 use crate::llm::{Answer, ModelError, OnText, Profile, Request, Wire};
 use crate::protocol::Env;
 use crate::protocol::chat::{Message, Reply, Usage};
@@ -269,10 +270,6 @@ fn turn(message: &Message) -> Result<Turn, ModelError> {
 
 fn no_tools() -> ModelError {
     ModelError::NoTools("the embedded model plans under a schema".into())
-}
-
-fn unavailable(cause: String) -> ModelError {
-    ModelError::Unavailable { cause, retry_after: None }
 }
 
 impl From<ChildError> for ModelError {

@@ -4,7 +4,6 @@
 
 mod chats;
 mod context;
-mod english;
 mod events;
 mod files;
 mod filled;

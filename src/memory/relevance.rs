@@ -4,13 +4,12 @@ use std::collections::HashSet;
 
 use tantivy::tokenizer::{Language, StopWordFilter, TextAnalyzer, TokenStream, WhitespaceTokenizer};
 
-use super::english::{has_word, is_filler};
 use super::words::{self, Analyser};
+use crate::protocol::english::{has_word, is_filler, is_in_any_order};
 
-/// The stems of words that say how to work, and not on what.
-const CHORES: &str = "add alway answer append ask chang check copi creat day do edit everi file find folder get give \
-    hello hi keep know let line list look make md need new note noth now one onli pleas put read repli save say see \
-    send show sure task tell text thank thing time today turn txt updat use want work write";
+/// The stems of words that say how to work, and not on what. They can tell one skill from another, but no passage.
+const CHORES: &str = "answer append chang check copi creat day do edit folder hello hi keep know list look md noth \
+    repli save see send sure task text thank thing time today turn txt updat work";
 
 const LANGUAGES: [Language; 7] = {
     use Language::{Dutch, French, German, Italian, Portuguese, Russian, Spanish};
@@ -52,7 +51,8 @@ pub fn telling(analyser: &mut Analyser, text: &str) -> HashSet<String> {
 }
 
 fn is_telling(stem: &str) -> bool {
-    stem.chars().nth(1).is_some() && !stem.bytes().all(|byte| byte.is_ascii_digit()) && !has_word(CHORES, stem)
+    let is_word = stem.chars().nth(1).is_some() && !stem.bytes().all(|byte| byte.is_ascii_digit());
+    is_word && !is_in_any_order(stem) && !has_word(CHORES, stem)
 }
 
 /// One language's filler is another's noun, so only that of the language which has most of it in the text goes.

@@ -6,7 +6,7 @@ use frostem::{Algorithm, Stemmer};
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
-use super::english;
+use crate::protocol::english;
 
 /// A longer run of letters is encoded data, and is known by its start.
 const LONGEST: usize = 64;

@@ -12,6 +12,7 @@ pub mod duration;
 pub mod effect;
 pub mod embedding;
 pub mod engine;
+pub mod english;
 pub mod event;
 pub mod fleet;
 pub mod import;
@@ -33,7 +34,7 @@ pub mod view;
 pub mod voice;
 pub mod workflow;
 
-pub use clock::{Clock, SystemClock, Time};
+pub use clock::{Clock, SystemClock, Time, zone_named};
 pub use problem::Problem;
 pub use redact::Redactor;
 

@@ -6,22 +6,20 @@ use frostem::{Algorithm, Stemmer};
 use serde::{Deserialize, Serialize};
 use unicode_segmentation::UnicodeSegmentation;
 
-/// Words that any order to an agent may hold, whatever it is about.
-const COMMON: &str = "a about add after all also always an and any are as ask at be been before but by can could do \
-    does each every file files find for from get give has have how i if in into is it its just let like line lines \
-    make may me more must my need never new no not note notes now of on one only or other our out please put read \
-    reads say should show skill so some tell than that the their them then there these they this those to up use \
-    used user using via want was we were what when where which who why will with without would write you your";
+use crate::protocol::english::{has_word, is_filler, is_in_any_order};
+
+/// Words that a skill or a guideline may hold, whatever it is about.
+const RULINGS: &str = "like may must never skill user via without";
 
 /// Of a longer task, only this many words count.
 const MOST_WORDS: usize = 2000;
 
 /// The stems of a text's telling words.
-pub fn terms(text: &str) -> BTreeSet<String> {
+fn terms(text: &str) -> BTreeSet<String> {
     let (stemmer, text) = (Stemmer::new(Algorithm::English), text.to_lowercase().replace('_', " "));
     let words = text.unicode_words().take(MOST_WORDS).filter(|word| word.contains(char::is_alphabetic));
-    let telling = words.filter(|word| word.len() > 1 && !COMMON.split(' ').any(|common| common == *word));
-    telling.map(|word| stemmer.stem(word).into_owned()).collect()
+    let telling = words.filter(|word| word.len() > 1 && !is_filler(word) && !has_word(RULINGS, word));
+    telling.map(|word| stemmer.stem(word).into_owned()).filter(|stem| !is_in_any_order(stem)).collect()
 }
 
 /// How much a text must share with a task.

@@ -10,14 +10,14 @@ use url::{Host, Url};
 /// The most that one response may hold, in bytes.
 pub const BODY_LIMIT: usize = 25_000_000;
 
+pub const USER_AGENT: &str = concat!("mantisclaw/", env!("CARGO_PKG_VERSION"));
+
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A client for the server at `url`. It follows no redirect, since one could carry a key to another host.
 pub fn builder(url: &Url) -> ClientBuilder {
-    let mut builder = Client::builder()
-        .user_agent(concat!("mantisclaw/", env!("CARGO_PKG_VERSION")))
-        .connect_timeout(CONNECT_TIMEOUT)
-        .redirect(Policy::none());
+    let mut builder =
+        Client::builder().user_agent(USER_AGENT).connect_timeout(CONNECT_TIMEOUT).redirect(Policy::none());
     if is_loopback(url) {
         builder = builder.no_proxy();
     }

@@ -6,6 +6,10 @@ const FILLER: &str = "a about after all also am an and any are as at be because 
     them then there these they this those to too up us ve very was we were what when where which while who whom \
     whose why will with would you your";
 
+/// The stems of words that any order to an agent may hold, whatever it is about.
+const ORDERS: &str = "add alway ask everi file find get give let line make need new note now one onli pleas put read \
+    say show tell use want write";
+
 /// A base form, then its irregular forms. Those that are also common words of their own are left out.
 const IRREGULAR: &str = "become became, begin began begun, break broke broken, bring brought, build built, \
     buy bought, catch caught, child children, choose chose chosen, come came, draw drew drawn, drink drank, \
@@ -19,6 +23,10 @@ const IRREGULAR: &str = "become became, begin began begun, break broke broken, b
 
 pub fn is_filler(word: &str) -> bool {
     has_word(FILLER, word)
+}
+
+pub fn is_in_any_order(stem: &str) -> bool {
+    has_word(ORDERS, stem)
 }
 
 pub fn base_form(word: &str) -> &str {
