@@ -35,7 +35,7 @@ impl Anthropic {
     /// The type and the beta of the model's own computer tool. A model that is not known to have one gets an ordinary tool.
     fn computer_tool(&self) -> Option<(&'static str, &'static str)> {
         let is = |name: &&str| self.profile.model.contains(name);
-        if is(&"opus-4-5") {
+        if ["opus-4-5", "opus-4-6", "opus-4-7", "sonnet-4-6"].iter().any(is) {
             return Some(("computer_20251124", "computer-use-2025-11-24"));
         }
         let earlier = [

@@ -62,7 +62,12 @@ impl Embedder {
 
     /// How many texts to send at once. A query waits behind the child's batch, so that is small.
     pub fn batch(&self) -> usize {
-        if self.is_local() { 4 } else { 64 }
+        match self.backend {
+            Place::Child(_) => 4,
+            // It takes 16,384 tokens in one request.
+            Place::Server(_, Backend::Mistral) => 16,
+            Place::Server(..) => 64,
+        }
     }
 
     pub fn is_local(&self) -> bool {

@@ -10,6 +10,16 @@ use crate::protocol::{Clock, SystemClock};
 
 /// How long an account without credit is left alone.
 const TOP_UP: Duration = Duration::from_secs(300);
+/// What OpenAI and Anthropic call an empty account, or a spending limit that was reached.
+const SPENT: [&str; 7] = [
+    "insufficient_quota",
+    "credit_balance_exhausted",
+    "api_key_spend_limit_exceeded",
+    "project_spend_limit_exceeded",
+    "organization_spend_limit_exceeded",
+    "organization_usage_limit_exceeded",
+    "enforced_spend_limit_reached",
+];
 
 pub fn unavailable(cause: impl Into<String>) -> ModelError {
     ModelError::Unavailable { cause: cause.into(), retry_after: None }
@@ -62,15 +72,23 @@ pub fn inner_status(body: &Value) -> u16 {
 /// Sorts an error by its status and fields. `cause` is what the owner will read.
 pub fn classify(status: u16, body: &Value, cause: String) -> ModelError {
     let error = fields(body);
-    let named = |name: &str| error["code"] == name || error["type"] == name;
-    // Most servers give a full window and missing support no code, only words.
+    let named =
+        |name: &str| [&error["code"], &error["type"], &error["details"]["error_code"]].iter().any(|it| *it == name);
+    if named("tool_use_failed") {
+        return ModelError::Botched(cause);
+    }
+    // Most servers give a full window and missing support no code, only words. Together says it with a 403.
     let words =
-        if matches!(status, 400 | 404 | 422 | 500 | 501) { message(body).to_lowercase() } else { String::new() };
+        if matches!(status, 400 | 403 | 404 | 422 | 500 | 501) { message(body).to_lowercase() } else { String::new() };
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
+    // OpenAI's words for a request that is larger than a whole minute's allowance.
+    let never_allowed = status == 429 && message(body).starts_with("Request too large");
     if status == 413
+        || never_allowed
         || named("context_length_exceeded")
         || named("exceed_context_size_error")
-        || says(&["context length", "context size", "context window", "context limit"])
+        || says(&["context length", "context size", "context window", "context limit", "maximum prompt length"])
+        || says(&["`inputs` tokens + `max_new_tokens`"])
         || says(&["prompt is too long", "input is too long", "maximum number of tokens", "length of the messages"])
     {
         return ModelError::Overflow(cause);
@@ -86,9 +104,14 @@ pub fn classify(status: u16, body: &Value, cause: String) -> ModelError {
         return ModelError::NoTools(cause);
     }
     match status {
-        _ if status == 402 || named("insufficient_quota") || says(&["credit balance"]) => {
-            ModelError::Unavailable { cause: format!("{cause}. Top up the account"), retry_after: Some(TOP_UP) }
+        _ if status == 402 || SPENT.into_iter().any(named) || says(&["credit balance", "api usage limits"]) => {
+            ModelError::Unavailable {
+                cause: format!("{cause}. Top up the account, or raise its limit"),
+                retry_after: Some(TOP_UP),
+            }
         }
+        // OpenRouter's moderation, which no other key would pass.
+        403 if error["metadata"]["reasons"].is_array() => ModelError::Refused(cause),
         _ if matches!(status, 401 | 403) || says(&["valid api key", "api key not valid"]) => ModelError::Denied(cause),
         _ if status == 404 || named("model_not_found") => {
             unavailable(format!("{cause}. Load the model there, or check llm.model and llm.base_url"))

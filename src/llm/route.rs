@@ -199,7 +199,11 @@ impl Route {
         loop {
             let began = Instant::now();
             let result = attempt().await;
-            let Err(ModelError::Unavailable { retry_after, .. }) = result else { return result };
+            let retry_after = match result {
+                Err(ModelError::Unavailable { retry_after, .. }) => retry_after,
+                Err(ModelError::Botched(_)) => None,
+                _ => return result,
+            };
             if retry_after == Some(Duration::ZERO) && spare_keys > 0 {
                 spare_keys -= 1;
                 continue;

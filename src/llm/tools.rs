@@ -45,7 +45,11 @@ fn one_type(schema: Value) -> Value {
     if let Some(Value::Array(words)) = schema.get_mut("enum") {
         words.retain(Value::is_string);
     }
-    schema.retain(|keyword, _| keyword != "enum" || kind == "string");
+    schema.retain(|keyword, _| match keyword.as_str() {
+        "enum" => kind == "string",
+        "properties" | "required" => kind == "object",
+        _ => true,
+    });
     schema.insert("type".into(), kind.into());
     let fields = schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flat_map(Map::values_mut);
     fields.for_each(|field| *field = one_type(field.take()));
@@ -63,6 +67,8 @@ fn reduce(schema: &Value, root: &Value, references: usize) -> Map<String, Value>
             }
             ("anyOf" | "oneOf", Value::Array(options)) => ("anyOf", options.iter().map(inner).collect()),
             ("items", _) => ("items", inner(value)),
+            // Groq refuses it on a tool without arguments.
+            ("required", Value::Array(names)) if names.is_empty() => continue,
             ("const", _) => ("enum", json!([value])),
             ("type", Value::Array(kinds)) if kinds.len() == 2 && kinds[1] == "null" => ("type", kinds[0].clone()),
             (keyword @ ("type" | "description" | "enum" | "required"), _) => (keyword, value.clone()),

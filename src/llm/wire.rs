@@ -52,6 +52,9 @@ pub enum ModelError {
     /// The same request may work later.
     #[error("{cause}")]
     Unavailable { cause: String, retry_after: Option<Duration> },
+    /// The model may do better at once. Waiting does not help.
+    #[error("the model botched a tool call: {0}")]
+    Botched(String),
     /// A shorter request may work.
     #[error("the request does not fit the model's window: {0}")]
     Overflow(String),
@@ -81,7 +84,7 @@ impl ModelError {
     pub(super) fn cause_mut(&mut self) -> &mut String {
         match self {
             Self::Unavailable { cause, .. } => cause,
-            Self::Overflow(cause) | Self::NoTools(cause) | Self::NoImages(cause) => cause,
+            Self::Botched(cause) | Self::Overflow(cause) | Self::NoTools(cause) | Self::NoImages(cause) => cause,
             Self::Refused(cause) | Self::Denied(cause) | Self::OverBudget(cause) => cause,
         }
     }

@@ -27,6 +27,9 @@ pub struct Draft {
 impl Draft {
     pub fn add(&mut self, chunk: &Value, on_text: OnText<'_>) {
         self.answer.usage = usage(&chunk["usage"]).or_else(|| usage(&chunk["x_groq"]["usage"])).or(self.answer.usage);
+        if let Some(cause) = chunk["x_groq"]["error"].as_str() {
+            self.answer.failure = Some(gave_up(cause));
+        }
         let Some(choice) = chunk["choices"].get(0) else { return };
         self.begun = true;
         let (reply, delta) = (&mut self.answer.reply, choice.get("message").unwrap_or(&choice["delta"]));
@@ -51,8 +54,10 @@ impl Draft {
                 let cause = choice["native_finish_reason"].as_str().unwrap_or(reason);
                 self.answer.failure =
                     Some(ModelError::Refused(format!("a content filter stopped the reply ({cause})")));
+            } else if reason.starts_with("function_call_filter") {
+                self.answer.failure = Some(ModelError::Botched(preview(reason, 300)));
             } else if matches!(reason, "error" | "insufficient_system_resource") {
-                self.answer.failure = Some(unavailable(format!("the model server gave up on its reply ({reason})")));
+                self.answer.failure = Some(gave_up(reason));
             }
         }
         for piece in delta["tool_calls"].as_array().into_iter().flatten() {
@@ -100,6 +105,10 @@ impl Draft {
             }
         }
     }
+}
+
+fn gave_up(cause: &str) -> ModelError {
+    unavailable(format!("the model server gave up on its reply ({})", preview(cause, 300)))
 }
 
 /// Adds the next piece of a streamed field.

@@ -26,10 +26,10 @@ pub async fn profile(
         list(server, backend, settings.model.is_none()).await?
     };
     let entry = match &settings.model {
-        Some(name) => models.iter().find(|model| model["id"] == name.as_str()),
-        None => models.iter().filter(|model| chats(model)).min_by_key(|model| !loaded(model)),
+        Some(name) => entry_of(&models, name),
+        None => models.iter().filter(|model| chats(model)).min_by_key(|model| !loaded(model)).cloned(),
     };
-    let entry = entry.unwrap_or(&Value::Null);
+    let entry = &entry.unwrap_or_default();
     let llama = models.iter().any(is_llama);
     let model = settings.model.as_deref().or(entry["id"].as_str());
     let proven = !entry.is_null() && (llama || backend != Backend::LlamaCpp);
@@ -37,7 +37,7 @@ pub async fn profile(
         return Err(server.fault("offers no usable chat model. Load one there, or set llm.model"));
     };
     let ask = !settled && (llama || backend == Backend::LlamaCpp);
-    let props = if ask { server.ask_if_known("/props").await? } else { None }.unwrap_or_default();
+    let props = if ask { server.ask_if_known(&props_route(entry, model)).await? } else { None }.unwrap_or_default();
     let usual = match backend {
         _ if entry["state"] == "not-loaded" => ON_DEMAND_WINDOW,
         _ if backend.is_cloud() => CLOUD_WINDOW,
@@ -45,6 +45,29 @@ pub async fn profile(
     };
     let window = settings.context_window.or(window(entry, &props, backend)).unwrap_or(usual);
     Ok(Profile { model: model.into(), window, native_tools: takes_tools(entry, &props) })
+}
+
+/// Hugging Face takes one of a model's providers, or a rule for choosing one, after a colon.
+fn entry_of(models: &[Value], name: &str) -> Option<Value> {
+    let listed = |id: &str| models.iter().find(|model| model["id"] == id).cloned();
+    listed(name).or_else(|| {
+        let (id, chosen) = name.rsplit_once(':')?;
+        let mut entry = listed(id)?;
+        let providers = entry.get_mut("providers")?.as_array_mut()?;
+        if providers.iter().any(|it| it["provider"] == chosen) {
+            providers.retain(|it| it["provider"] == chosen);
+        }
+        Some(entry)
+    })
+}
+
+/// A llama.cpp that routes to several models lists each with a status, and describes only the one that is named.
+fn props_route(entry: &Value, model: &str) -> String {
+    if !entry["status"].is_object() {
+        return "/props".into();
+    }
+    // Loading can take longer than a description may.
+    format!("/props?autoload=false&model={}", String::from_iter(url::form_urlencoded::byte_serialize(model.as_bytes())))
 }
 
 fn window(entry: &Value, props: &Value, backend: Backend) -> Option<usize> {

@@ -17,12 +17,15 @@ pub struct Dialect {
     limit: &'static str,
     /// Some of OpenAI's models take tools on this wire only with reasoning off.
     effortless: bool,
+    /// It can be held to JSON, but not to a schema.
+    schemaless: bool,
 }
 
 impl Dialect {
     pub fn of(backend: Backend) -> Self {
         let newer = matches!(backend, Backend::OpenAi | Backend::Groq | Backend::Bedrock);
-        Self { backend, limit: if newer { "max_completion_tokens" } else { "max_tokens" }, effortless: false }
+        let limit = if newer { "max_completion_tokens" } else { "max_tokens" };
+        Self { backend, limit, effortless: false, schemaless: backend == Backend::DeepSeek }
     }
 
     /// With what a refusal asks for. Nothing is ever unlearned, so asking again comes to an end.
@@ -30,20 +33,29 @@ impl Dialect {
         Self {
             limit: if refusal.contains("Use 'max_completion_tokens'") { "max_completion_tokens" } else { self.limit },
             effortless: self.effortless || refusal.contains("tools") && refusal.contains("reasoning_effort"),
+            schemaless: self.schemaless || refusal.contains("not support response format `json_schema`"),
             ..self
         }
     }
 
     pub fn body(self, request: &Request, model: &str, settings: &Llm) -> Value {
         let has_tools = !request.tools.is_empty();
-        let format = |schema| match self.backend {
-            Backend::DeepSeek => json!({"type": "json_object"}),
-            _ => json!({"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}),
+        let format = |schema| match self.schemaless {
+            true => json!({"type": "json_object"}),
+            false => json!({"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}),
         };
+        let mut messages = self.messages(&request.messages);
+        // `json_object` is refused unless the prompt speaks of JSON, and tells the model nothing of the shape.
+        if let Some(schema) = request.schema.as_ref().filter(|_| self.schemaless)
+            && let Some(Value::String(text)) =
+                messages.iter_mut().map(|turn| &mut turn["content"]).rfind(|it| it.is_string())
+        {
+            *text += &format!("\n\nReply with JSON that fits this schema: {schema}");
+        }
         let caches_on_request = self.backend == Backend::OpenRouter && model.starts_with("anthropic/");
         let mut body = json!({
             "model": model,
-            "messages": self.messages(&request.messages),
+            "messages": messages,
             "tools": has_tools.then(|| tools::declare(&request.tools, self.backend != Backend::Gemini)),
             self.limit: request.max_tokens,
             "temperature": settings.temperature,

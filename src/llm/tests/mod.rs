@@ -5,6 +5,7 @@ mod failures;
 mod fallbacks;
 mod mending;
 mod planning;
+mod quirks;
 mod vendors;
 mod wires;
 
@@ -42,7 +43,8 @@ impl Mock {
                 return replies.lock().pop_front().expect("a scripted reply");
             }
             routes
-                .get(uri.path())
+                .get(uri.to_string())
+                .or(routes.get(uri.path()))
                 .map_or_else(|| status(404, json!({"error": "not found"})), |it| status(200, it.clone()))
         };
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -101,6 +103,11 @@ impl Rig {
     }
 }
 
+fn vendor(mock: &Mock, backend: Backend, model: &str) -> Rig {
+    let settings = Llm { model: Some(model.into()), ..mock.settings(backend) };
+    Rig::new(Setup { keys: vec![SECRET.into()], ..setup(settings) })
+}
+
 fn tools() -> Vec<ToolDef> {
     let tool = |name: &str, description: &str, fields: &[&str]| {
         let kind = |name| {
@@ -135,6 +142,10 @@ fn result(id: &str, name: &str, text: &str) -> Message {
 
 fn status(code: u16, body: Value) -> Response {
     (StatusCode::from_u16(code).unwrap(), axum::Json(body)).into_response()
+}
+
+fn sse(events: impl IntoIterator<Item = Value>) -> Response {
+    events.into_iter().map(|event| format!("event: chunk\ndata: {event}\n\n")).collect::<String>().into_response()
 }
 
 fn events(deltas: impl IntoIterator<Item = Value>) -> String {

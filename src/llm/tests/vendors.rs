@@ -3,15 +3,6 @@
 use super::*;
 use crate::llm::choose::address;
 
-fn vendor(mock: &Mock, backend: Backend, model: &str) -> Rig {
-    let settings = Llm { model: Some(model.into()), ..mock.settings(backend) };
-    Rig::new(Setup { keys: vec![SECRET.into()], ..setup(settings) })
-}
-
-fn sse(events: impl IntoIterator<Item = Value>) -> Response {
-    events.into_iter().map(|event| format!("event: chunk\ndata: {event}\n\n")).collect::<String>().into_response()
-}
-
 /// Each block as its start and its deltas.
 fn claude_says(blocks: &[(Value, Vec<Value>)], stop: Value) -> Response {
     let usage = json!({"input_tokens": 10, "cache_read_input_tokens": 200, "cache_creation_input_tokens": 30, "output_tokens": 1});
@@ -93,15 +84,18 @@ async fn claude_gets_its_signed_thinking_back_and_its_cache_is_counted() {
 async fn a_claude_that_has_a_computer_tool_of_its_own_gets_that() {
     let parameters = json!({"type": "object", crate::protocol::chat::DISPLAY: [1280, 720]});
     let tools = vec![ToolDef { name: "computer".into(), description: String::new(), parameters }];
-    for (model, own) in [("claude-sonnet-4-5", true), ("claude-unknown", false)] {
+    for (model, version) in
+        [("claude-sonnet-4-5", "2025-01-24"), ("claude-sonnet-4-6", "2025-11-24"), ("claude-unknown", "")]
+    {
+        let (own, kind) = (!version.is_empty(), format!("computer_{}", version.replace('-', "")));
         let mock = Mock::replying([claude_thinks_and_calls()]).await;
         let request = Request { messages: vec![user("Go")], tools: tools.clone(), ..Request::default() };
         let tag = Tag { run: None, agenda: "Test".into(), purpose: "plan" };
         vendor(&mock, Backend::Anthropic, model).model.complete(request, &tag, &|_| {}).await.unwrap();
         let (headers, body) = &mock.chats.lock()[0];
         let tool = &body["tools"][0];
-        assert_eq!(headers.get("anthropic-beta").is_some_and(|beta| beta == "computer-use-2025-01-24"), own);
-        assert_eq!(tool["type"] == "computer_20250124" && tool["display_width_px"] == 1280, own);
+        assert_eq!(headers.get("anthropic-beta").is_some_and(|beta| *beta == format!("computer-use-{version}")), own);
+        assert_eq!(tool["type"] == kind && tool["display_width_px"] == 1280, own);
         assert_eq!(tool["input_schema"].is_object(), !own);
     }
 }
