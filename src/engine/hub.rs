@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use aws_lc_rs::digest;
 use indicatif::HumanBytes;
-use reqwest::header::{CONTENT_LENGTH, CONTENT_RANGE, ETAG, HeaderName, LAST_MODIFIED, RANGE};
+use reqwest::header::{AsHeaderName, CONTENT_LENGTH, CONTENT_RANGE, ETAG, LAST_MODIFIED, LOCATION, RANGE};
 use reqwest::redirect::Policy;
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode};
 use serde::Deserialize;
@@ -22,6 +22,7 @@ use crate::protocol::engine::{Event, Failure};
 use crate::world::net::USER_AGENT;
 
 const PATIENCE: Duration = Duration::from_secs(60);
+const LINKED_ETAG: &str = "x-linked-etag";
 const REPORT_EVERY: Duration = Duration::from_millis(200);
 
 pub struct Hub {
@@ -185,10 +186,17 @@ impl Hub {
 
     /// Only the hub's own answer has it: the ETag of the server that it redirects to looks the same, but is not.
     async fn sha256(&self, name: &str) -> Result<Option<String>> {
-        let request = self.authorised(self.direct.head(self.file_url(name)));
-        let response = request.send().await.map_err(|error| self.unreachable(error))?;
+        let ask = async |url| self.authorised(self.direct.head(url)).send().await.map_err(|it| self.unreachable(it));
+        let mut response = ask(self.file_url(name)).await?;
+        // A repository that was renamed answers under its new name.
+        let moved = header(&response, LOCATION).and_then(|to| response.url().join(to).ok());
+        if let Some(moved) = moved.filter(|to| to.origin() == self.endpoint.origin())
+            && header(&response, LINKED_ETAG).is_none()
+        {
+            response = ask(moved).await?;
+        }
         let own = header(&response, ETAG).filter(|_| response.status().is_success());
-        let tag = header(&response, HeaderName::from_static("x-linked-etag")).or(own);
+        let tag = header(&response, LINKED_ETAG).or(own);
         let tag = tag.map(|tag| tag.trim_start_matches("W/").trim_matches('"'));
         Ok(tag.filter(|tag| tag.len() == 64 && hex::decode(tag).is_ok()).map(Into::into))
     }
@@ -262,6 +270,11 @@ impl Hub {
             status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => Err(refused(format!(
                 "{host} does not serve {model} ({status}). Check llm.model; a private or gated model needs HF_TOKEN"
             ))),
+            StatusCode::TOO_MANY_REQUESTS => {
+                bail!(
+                    "cannot download {model}: {host} has had too many requests. Wait five minutes; HF_TOKEN allows more"
+                )
+            }
             status => bail!("cannot download {model}: {host} answered {status}"),
         }
     }
@@ -298,6 +311,6 @@ pub fn split(model: &str) -> (&str, Option<&str>) {
     }
 }
 
-fn header(response: &Response, name: HeaderName) -> Option<&str> {
+fn header(response: &Response, name: impl AsHeaderName) -> Option<&str> {
     response.headers().get(name)?.to_str().ok()
 }

@@ -23,6 +23,8 @@ struct Mock {
     ignores_ranges: bool,
     /// Sends requests on to a store with ETags of its own, as the real hub does.
     redirects: bool,
+    /// The repository has another name by now.
+    renamed: bool,
     corrupts: bool,
     /// The answer to everything.
     status: Option<u16>,
@@ -51,7 +53,10 @@ impl Mock {
             let listing = json!({ "siblings": names.map(|name| json!({ "rfilename": name })).collect::<Vec<_>>() });
             return write!(peer, "HTTP/1.1 200 X\r\nconnection: close\r\n\r\n{listing}").unwrap();
         }
-        let stored = path.strip_prefix("/store/");
+        if self.renamed && path.starts_with("/acme/") {
+            return write!(peer, "HTTP/1.1 307 X\r\nconnection: close\r\nlocation: /new{path}\r\n\r\n").unwrap();
+        }
+        let (stored, path) = (path.strip_prefix("/store/"), path.trim_start_matches("/new"));
         let name = path.strip_prefix("/acme/tiny/resolve/main/").or(stored);
         let file = name.and_then(|name| fs::read(folder.join(name)).ok());
         let allowed = name.is_some() && header("authorization: ") == Some("Bearer pass");
@@ -145,6 +150,8 @@ fn an_unknown_model_is_refused_and_an_outage_is_not() {
     assert!(refusal(rig.load(MODEL)).contains("has no model.safetensors"));
     hub.lock().status = Some(503);
     assert!(outage(&rig).contains("503"));
+    hub.lock().status = Some(429);
+    assert!(outage(&rig).contains("five minutes"));
 }
 
 #[cfg(target_os = "linux")]
@@ -162,8 +169,8 @@ fn a_full_disk_is_named_and_the_download_is_kept_for_the_next_attempt() {
 
 #[test]
 fn a_download_that_does_not_match_its_checksum_is_deleted() {
-    for redirects in [false, true] {
-        let (rig, hub) = Mock { redirects, corrupts: true, ..Mock::default() }.serve();
+    for (redirects, renamed) in [(false, false), (true, false), (true, true)] {
+        let (rig, hub) = Mock { redirects, renamed, corrupts: true, ..Mock::default() }.serve();
         assert!(outage(&rig).contains("does not match its SHA-256"));
         assert!(rig.cached().is_empty());
         hub.lock().corrupts = false;
