@@ -186,6 +186,25 @@ async fn search_falls_through_to_the_first_provider_that_answers() {
 }
 
 #[tokio::test]
+async fn a_search_that_was_turned_away_is_not_one_that_found_nothing() {
+    let site = Site::new(|asked| match asked.uri.path() {
+        "/search" => Json(json!({ "results": [], "unresponsive_engines": [["bing", "timeout"]] })).into_response(),
+        _ => Html("<form id=challenge-form></form>").into_response(),
+    })
+    .await;
+    let mut rig = Rig::new("## Web\n- allow: web_search\n").await;
+    let providers = ["searxng", "brave", "duckduckgo"];
+    rig.set(
+        "tools",
+        "search",
+        json!({ "order": providers, "searxng_url": site.url, "brave_url": site.url, "duckduckgo_url": site.url }),
+    );
+    rig.write(".env", format!("BRAVE_API_KEY={SECRET}\n"));
+    let said = tool(&rig, "web_search", json!({ "query": "why ".repeat(51) })).await;
+    assert!(["bing", "50 words", "a human"].iter().all(|cause| said.contains(cause)), "{said}");
+}
+
+#[tokio::test]
 async fn a_picture_is_saved_counted_and_replaces_nothing() {
     let site = Site::new(|_| {
         Json(json!({ "data": [{ "b64_json": "iVBORw0KGgo=" }], "usage": { "input_tokens": 5, "output_tokens": 70 } }))

@@ -14,6 +14,8 @@ use crate::tools::fail;
 use crate::world::net::below;
 
 const HITS: usize = 8;
+const BRAVE_CHARS: usize = 400;
+const BRAVE_WORDS: usize = 50;
 
 /// Title, URL and snippet.
 type Hit = [String; 3];
@@ -69,6 +71,9 @@ async fn search(cx: &Call<'_>, provider: Provider, query: &str) -> Result<Option
                 ["title", "url", "content"],
             ),
             (Provider::Brave, _, Some(key), _) => {
+                if query.chars().count() > BRAVE_CHARS || query.split_whitespace().count() > BRAVE_WORDS {
+                    return Err(format!("it takes {BRAVE_CHARS} characters and {BRAVE_WORDS} words at most"));
+                }
                 let url = asking(&urls.brave_url, "web/search?text_decorations=false")?;
                 let request = |client: reqwest::Client, url| {
                     client.get(url).header("accept", "application/json").header("x-subscription-token", key)
@@ -89,7 +94,7 @@ async fn search(cx: &Call<'_>, provider: Provider, query: &str) -> Result<Option
                 let page = service(cx, asking(&urls.duckduckgo_url, "html/")?, |client, url| client.get(url)).await?;
                 // It answers 202, with a puzzle, to what it takes for a robot.
                 return if page.status == StatusCode::OK {
-                    Ok(Some(duckduckgo(&decode(&page.body).0)))
+                    duckduckgo(&decode(&page.body).0).map(Some)
                 } else {
                     Err(format!("it answered {}", page.status))
                 };
@@ -102,6 +107,13 @@ async fn search(cx: &Call<'_>, provider: Provider, query: &str) -> Result<Option
         }
         StatusCode::OK => {
             let answer: Value = serde_json::from_slice(&fetched.body).map_err(|_| "its answer is not JSON")?;
+            // SearXNG answers 200 even when its engines have turned it away.
+            if answer["results"][0].is_null() && !answer["unresponsive_engines"][0].is_null() {
+                return Err(format!(
+                    "its engines failed: {}",
+                    preview(&answer["unresponsive_engines"].to_string(), 300)
+                ));
+            }
             let hits = answer.pointer(list).and_then(Value::as_array).into_iter().flatten();
             Ok(Some(hits.map(|hit| fields.map(|field| hit[field].as_str().unwrap_or_default().to_owned())).collect()))
         }
@@ -109,8 +121,11 @@ async fn search(cx: &Call<'_>, provider: Provider, query: &str) -> Result<Option
     }
 }
 
-fn duckduckgo(html: &str) -> Vec<Hit> {
+fn duckduckgo(html: &str) -> Result<Vec<Hit>, String> {
     let page = dom_query::Document::from(html);
+    if page.select("#challenge-form").exists() {
+        return Err("it wants proof of a human".into());
+    }
     let hit = |result: dom_query::Selection<'_>| {
         let link = result.select("a.result__a");
         let href = link.attr("href")?;
@@ -120,5 +135,5 @@ fn duckduckgo(html: &str) -> Vec<Hit> {
             .and_then(|url| url.query_pairs().find(|(name, _)| name == "uddg").map(|(_, target)| target.into_owned()));
         Some([link.text().into(), target.unwrap_or(href.into()), result.select(".result__snippet").text().into()])
     };
-    page.select(".result:not(.result--ad)").iter().filter_map(hit).collect()
+    Ok(page.select(".result:not(.result--ad)").iter().filter_map(hit).collect())
 }
