@@ -6,8 +6,8 @@ use aws_lc_rs::hmac;
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{FromRequest, Path, Request, State};
-use axum::http::StatusCode;
-use axum::http::header::CONTENT_LENGTH;
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
@@ -21,6 +21,7 @@ use crate::protocol::text::decode;
 use crate::protocol::view::Failure;
 
 pub const SIGNATURE: &str = "x-hub-signature-256";
+const GITHUB_EVENT: &str = "x-github-event";
 /// Where senders put an id that stays the same when they send again.
 const DELIVERY: [&str; 3] = ["x-github-delivery", "idempotency-key", "webhook-id"];
 /// Also said of a hook that does not exist, so that names cannot be found out.
@@ -59,12 +60,24 @@ async fn receive(State(guard): State<Arc<Guard>>, hook: Path<Name>, request: Req
         guard.throttle.judge(given, secret.as_deref().filter(|_| right), WRONG).await?;
         read(request).await?
     };
+    // GitHub tries each new hook out, which is no event to work on.
+    if header(&headers, GITHUB_EVENT) == Some("ping") {
+        return Ok((StatusCode::ACCEPTED, Json(json!({ "message": "The hook is set up." }))).into_response());
+    }
     let delivery = DELIVERY.iter().find_map(|name| header(&headers, *name).filter(|id| !id.is_empty())).map(Into::into);
-    let command = Command::Webhook { name, body: decode(&body).0.into(), delivery };
+    let command = Command::Webhook { name, body: text(&headers, &body), delivery };
     let stored =
         guard.agent.dispatch(if let Some(Addressee(agent)) = &member { command.to(agent) } else { command }).await;
     let stored = stored.map_err(|failure| (StatusCode::SERVICE_UNAVAILABLE, failure.error))?;
     Ok((StatusCode::ACCEPTED, Json(stored.into_data())).into_response())
+}
+
+/// GitHub can be set to wrap its JSON in a form.
+fn text(headers: &HeaderMap, body: &[u8]) -> String {
+    let is_form = header(headers, CONTENT_TYPE) == Some(mime::APPLICATION_WWW_FORM_URLENCODED.as_ref());
+    let is_wrapped = is_form && headers.contains_key(GITHUB_EVENT);
+    let payload = is_wrapped.then(|| url::form_urlencoded::parse(body).find(|(name, _)| name == "payload"));
+    payload.flatten().map_or_else(|| decode(body).0, |(_, json)| json).into()
 }
 
 async fn read(request: Request) -> Result<Bytes, Refusal> {

@@ -127,7 +127,7 @@ struct Image {
 
 #[derive(Deserialize, JsonSchema)]
 struct File {
-    filename: String,
+    filename: Option<String>,
     file_data: String,
 }
 
@@ -173,8 +173,9 @@ impl Said {
                         .ok_or_else(|| wrong("send an image as a `data:` URL in base64; other URLs are not fetched")),
                 ),
                 Part::File { file: File { filename, file_data } } => {
-                    let base64 = inline(&file_data).map_or(file_data.as_str(), |(_, data)| data).into();
-                    files.push(Ok(Upload { name: filename, base64 }));
+                    let (kind, data) = inline(&file_data).unwrap_or(("file", &file_data));
+                    let name = filename.unwrap_or_else(|| kind.replace('/', "."));
+                    files.push(Ok(Upload { name, base64: data.into() }));
                 }
             }
         }

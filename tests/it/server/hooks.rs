@@ -61,3 +61,16 @@ async fn a_delivery_that_github_sends_twice_through_my_tunnel_runs_once() {
     rig.tick().await;
     assert_eq!(rig.outcomes().await.len(), 2);
 }
+
+#[tokio::test]
+async fn githubs_ping_wakes_nothing_and_its_form_is_unwrapped() {
+    let rig = hooked().await;
+    let (served, body) = (rig.serve().await, "payload=%7B%22by%22%3A%22Ada+L%22%7D");
+    for event in ["ping", "push"] {
+        let request = served.stranger(Method::POST, "/api/hooks/deploy").header("x-github-event", event);
+        let request = request.header("content-type", "application/x-www-form-urlencoded").body(body);
+        assert_eq!(status(request.header("x-hub-signature-256", signature(SECRET, body))).await, 202);
+    }
+    rig.tick().await;
+    assert!(matches!(&rig.model.starts()[..], [only] if only.task().contains(r#"{"by":"Ada L"}"#)));
+}

@@ -88,3 +88,12 @@ async fn a_wrong_request_is_refused_in_openais_shape_with_the_cause() {
     }
     assert!(rig.model.requests().is_empty());
 }
+
+#[tokio::test]
+async fn a_file_needs_no_name() {
+    let rig = Rig::new("").await;
+    let file = json!({ "type": "file", "file": { "file_data": "data:text/csv;base64,YSxi" } });
+    let request = json!({ "messages": [{ "role": "user", "content": [{ "type": "text", "text": "Hi" }, file] }] });
+    assert_eq!(rig.serve().await.post(ROUTE, request).await.0, 200);
+    assert!(rig.path("WORKSPACE/uploads/text.csv").exists());
+}
