@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use rmcp::model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion};
 use rmcp::service::RunningService;
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::{RoleClient, ServiceExt};
+use rmcp::{ClientLifecycleMode, ClientServiceExt, RoleClient};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
@@ -21,7 +22,7 @@ const IDLE: Duration = Duration::from_secs(300);
 const START: Duration = Duration::from_secs(60);
 
 pub struct Link {
-    pub client: RunningService<RoleClient, ()>,
+    pub client: RunningService<RoleClient, ClientConfig>,
     pub tools: Vec<rmcp::model::Tool>,
     settings: Server,
     process: Mutex<Option<Foreign>>,
@@ -88,7 +89,22 @@ async fn close_when_unused(slot: Weak<Slot>) {
     }
 }
 
+/// The newest revision has no handshake. It is tried second, since an older server may not survive its first request.
 async fn connect(cx: &Call<'_>, settings: &Server) -> Result<Link, String> {
+    let began = Instant::now();
+    match open(cx, settings, ClientLifecycleMode::Initialize).await {
+        Err(cause) if began.elapsed() < START => {
+            let newest = ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
+            open(cx, settings, newest).await.or(Err(cause))
+        }
+        link => link,
+    }
+}
+
+async fn open(cx: &Call<'_>, settings: &Server, lifecycle: ClientLifecycleMode) -> Result<Link, String> {
+    let me = Implementation::new("mantisclaw", env!("CARGO_PKG_VERSION"));
+    let me = ClientConfig::new(ClientCapabilities::default(), me)
+        .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
     let (config, mut process) = (&cx.present.config, None);
     let filled = |value| config.filled(settings, value).map_err(|cause| format!("cannot start: {cause}"));
     let greet = async {
@@ -108,7 +124,7 @@ async fn connect(cx: &Call<'_>, settings: &Server) -> Result<Link, String> {
             let (child, output, input) =
                 Foreign::start(&Spec { program, args, env, idle: IDLE }, folder).map_err(|error| error.to_string())?;
             process = Some(child);
-            ().serve((output, input)).await
+            me.serve_with_lifecycle((output, input), lifecycle).await
         } else {
             let address = config
                 .filled(settings, &settings.url.clone().into())
@@ -124,11 +140,8 @@ async fn connect(cx: &Call<'_>, settings: &Server) -> Result<Link, String> {
                 .default_headers(headers.into_iter().collect::<reqwest::header::HeaderMap>())
                 .build()
                 .map_err(net::describe)?;
-            ().serve(StreamableHttpClientTransport::with_client(
-                client,
-                StreamableHttpClientTransportConfig::with_uri(address),
-            ))
-            .await
+            let place = StreamableHttpClientTransportConfig::with_uri(address);
+            me.serve_with_lifecycle(StreamableHttpClientTransport::with_client(client, place), lifecycle).await
         };
         let client = client.map_err(|error| format!("did not answer: {error}"))?;
         let tools = client.list_all_tools().await.map_err(|error| format!("did not list its tools: {error}"))?;

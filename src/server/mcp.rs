@@ -56,7 +56,8 @@ pub(super) fn over_http() -> StreamableHttpService<Mcp, NeverSessionManager> {
     let config = StreamableHttpServerConfig::default()
         .disable_allowed_hosts()
         .disable_allowed_origins()
-        .with_legacy_session_mode(false);
+        .with_legacy_session_mode(false)
+        .with_max_request_body_bytes(super::BODY_BYTES);
     StreamableHttpService::new(|| Ok(Mcp(None)), Arc::default(), config.with_json_response(true))
 }
 

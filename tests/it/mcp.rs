@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use axum::Json;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 
@@ -100,4 +101,38 @@ async fn the_official_client_uses_the_agent_on_standard_input_and_over_http() {
     let served = rig.serve().await;
     client(&[&format!("{}/mcp", served.url), &served.token]).await;
     assert_eq!(served.stranger(reqwest::Method::POST, "/mcp").send().await.unwrap().status(), 401);
+}
+
+#[tokio::test]
+async fn a_server_that_has_dropped_the_handshake_is_reached_too() {
+    let answer = async |Json(asked): Json<Value>| {
+        let mut result = match asked["method"].as_str().unwrap() {
+            "server/discover" => json!({ "supportedVersions": ["2026-07-28"], "capabilities": { "tools": {} } }),
+            "tools/list" => json!({ "tools": [{ "name": "who", "inputSchema": { "type": "object" } }] }),
+            "tools/call" => json!({ "content": [{ "type": "text", "text": asked["params"]["_meta"].to_string() }] }),
+            _ => {
+                return Json(
+                    json!({ "jsonrpc": "2.0", "id": asked["id"], "error": { "code": -32601, "message": "no" } }),
+                );
+            }
+        };
+        (result["resultType"], result["ttlMs"], result["cacheScope"]) = ("complete".into(), 0.into(), "private".into());
+        Json(json!({ "jsonrpc": "2.0", "id": asked["id"], "result": result }))
+    };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let mut rig = Rig::new("## Plants\n- allow: new\n").await;
+    rig.set("mcp_servers", "new", json!({ "url": format!("http://{}/mcp", listener.local_addr().unwrap()) }));
+    tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
+    let said = rig.run(&["tool", "call", "new__who", "--agenda", "Plants"]).await["summary"].to_string();
+    assert!(said.contains("2026-07-28") && said.contains("mantisclaw"), "{said}");
+}
+
+#[tokio::test]
+async fn a_request_over_http_may_be_as_large_as_any_other() {
+    let rig = Rig::new("").await;
+    let params = json!({ "_meta": { "padding": "x".repeat(5_000_000) } });
+    let served = rig.serve().await;
+    let request = served.owner(reqwest::Method::POST, "/mcp").header("accept", "application/json, text/event-stream");
+    let sent = request.json(&json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/list", "params": params })).send();
+    assert_eq!(sent.await.unwrap().status(), 200);
 }
