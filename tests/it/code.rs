@@ -69,6 +69,14 @@ async fn the_network_needs_a_grant_and_never_leads_to_the_daemon() {
     assert_eq!(shell(&rig, &script).await, "shut\nshut\n");
     rig.agenda(&format!("{WORK}- network: true\n"));
     assert_eq!(shell(&rig, &script).await, "open\nshut\n");
+    if !std::path::Path::new("/usr/bin/python3").exists() {
+        return skip("there is no python3 to try TCP Fast Open with");
+    }
+    for send in ["sendto(b'x',", "sendmsg([b'x'], [],"] {
+        let script = format!("from socket import *; socket().{send} MSG_FASTOPEN, ('127.0.0.1', {daemon}))");
+        let said = shell(&rig, &format!("/usr/bin/python3 -c \"{script}\"")).await;
+        assert!(said.contains("not permitted"), "{said}");
+    }
 }
 
 #[tokio::test]

@@ -112,10 +112,20 @@ fn filter(network: bool) -> anyhow::Result<BpfProgram> {
     let other_families =
         [libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK].map(|family| is(0, SeccompCmpOp::Ne, family));
     // Landlock's ports hold for plain TCP alone.
-    let other_protocols =
-        [libc::IPPROTO_MPTCP, libc::IPPROTO_SCTP].map(|protocol| Ok(vec![is(2, SeccompCmpOp::Eq, protocol)?]));
-    let sockets = [other_families.into_iter().collect()].into_iter().chain(other_protocols).filter(|_| network);
-    denied.insert(libc::SYS_socket, sockets.map(|conditions| SeccompRule::new(conditions?)).collect::<Result<_, _>>()?);
+    let other_streams = vec![
+        is(1, SeccompCmpOp::MaskedEq(0xf), libc::SOCK_STREAM)?,
+        is(2, SeccompCmpOp::Ne, 0)?,
+        is(2, SeccompCmpOp::Ne, libc::IPPROTO_TCP)?,
+    ];
+    let sctp = vec![is(2, SeccompCmpOp::Eq, libc::IPPROTO_SCTP)?];
+    let sockets = [other_families.into_iter().collect::<Result<_, _>>()?, other_streams, sctp];
+    let sockets = sockets.into_iter().filter(|_| network).map(SeccompRule::new);
+    denied.insert(libc::SYS_socket, sockets.collect::<Result<_, _>>()?);
+    // TCP Fast Open connects by sending, which Landlock sees only from Linux 7.2.
+    let fast_open = SeccompCmpOp::MaskedEq(libc::MSG_FASTOPEN.cast_unsigned().into());
+    for (call, flags) in [(libc::SYS_sendto, 3), (libc::SYS_sendmsg, 2), (libc::SYS_sendmmsg, 3)] {
+        denied.insert(call, vec![SeccompRule::new(vec![is(flags, fast_open.clone(), libc::MSG_FASTOPEN)?])?]);
+    }
     // A datagram pair could be pointed at any other socket.
     let datagram = [libc::SOCK_DGRAM, libc::SOCK_RAW]
         .map(|kind| SeccompRule::new(vec![is(1, SeccompCmpOp::MaskedEq(0xf), kind)?]));
@@ -140,7 +150,9 @@ fn filter(network: bool) -> anyhow::Result<BpfProgram> {
     }
     if cfg!(target_arch = "x86_64") {
         const X32: i64 = 0x4000_0000;
-        denied.extend(denied.keys().map(|call| (call | X32, Vec::new())).collect::<Vec<_>>());
+        // Some calls, `sendmsg` among them, have a number of their own there.
+        let calls: Vec<_> = denied.keys().copied().chain(512..=547).collect();
+        denied.extend(calls.into_iter().map(|call| (call | X32, Vec::new())));
     }
     let refusal = SeccompAction::Errno(libc::EPERM.cast_unsigned());
     Ok(SeccompFilter::new(denied, SeccompAction::Allow, refusal, std::env::consts::ARCH.try_into()?)?.try_into()?)
