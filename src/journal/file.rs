@@ -60,9 +60,10 @@ fn connect(path: &Path) -> Result<Connection> {
     let connection = Connection::open(path)?;
     connection.busy_timeout(Duration::from_secs(5))?;
     connection.set_prepared_statement_cache_capacity(96);
+    // Without `fullfsync`, a sync on macOS ends in the drive's cache.
     connection.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;
-         PRAGMA journal_size_limit = 8000000;",
+         PRAGMA journal_size_limit = 8000000; PRAGMA fullfsync = ON;",
     )?;
     Ok(connection)
 }

@@ -209,6 +209,12 @@ mod tests {
     }
 
     #[test]
+    fn a_sync_is_asked_to_reach_the_disk_itself() {
+        let journal = Journal::open(Path::new(":memory:")).unwrap();
+        assert!(journal.connection.lock().pragma_query_value(None, "fullfsync", |row| row.get::<_, bool>(0)).unwrap());
+    }
+
+    #[test]
     fn a_full_journal_is_in_trouble_until_there_is_room() {
         let journal = Journal::open(Path::new(":memory:")).unwrap();
         let limit = |pages: u32| journal.connection.lock().pragma_update(None, "max_page_count", pages).unwrap();
