@@ -95,7 +95,7 @@ fn check_path(workflow: &Workflow, ancestors: &Ancestors, reader: usize, path: &
     // A later step of the same round still has what it gave the round before. One beside it may or may not be over.
     let is_later = source == reader || ancestors[source].contains(reader);
     match parts[1..] {
-        _ if !ancestors[reader].contains(source) && !(is_later && share_a_round()) => Err(if is_later {
+        _ if !(ancestors[reader].contains(source) || is_later && share_a_round()) => Err(if is_later {
             format!("\"{own}\" reads \"{path}\", which is not there yet when it starts.")
         } else {
             format!("\"{own}\" reads \"{path}\", but does not wait for that step. Add \"after: [{}]\".", other.name)
