@@ -55,14 +55,16 @@ pub async fn serve(agent: Arc<Agent>) {
     let mut events = Box::pin(agent.events(None));
     let mut served = BTreeMap::<Platform, Served>::new();
     loop {
+        let present = agent.present();
         for platform in Platform::ALL {
-            let line = agent.present().line(platform).ok().flatten();
+            let line = present.line(platform).ok().flatten();
             if served.get(&platform).map(|old| &old.line) != line.as_ref() {
                 join_all(served.remove(&platform).map(Served::stop)).await;
                 [Way::In, Way::Out].into_iter().for_each(|way| agent.note_trouble(platform, way, None));
                 served.extend(line.and_then(|line| Served::start(&agent, line)).map(|new| (platform, new)));
             }
         }
+        drop(present);
         loop {
             let Some((_, event)) = events.next().await else {
                 join_all(served.into_values().map(Served::stop)).await;

@@ -16,6 +16,7 @@ use tracing::Instrument;
 
 use super::{Control, Hub, Member};
 use crate::agent::{self, Access, Agent};
+use crate::channels;
 use crate::home::{Home, Lock};
 use crate::protocol::Time;
 use crate::protocol::command::Command;
@@ -32,10 +33,9 @@ pub struct Local {
     pub home: Home,
     hub: Weak<Hub>,
     state: watch::Sender<State>,
-    /// Held by whoever opens or closes the home. It keeps the lock that turns away a daemon of the agent's own.
-    turn: tokio::sync::Mutex<Option<Lock>>,
+    /// Held by whoever opens or closes the home. It keeps the task of a running agent.
+    turn: tokio::sync::Mutex<Option<JoinHandle<()>>>,
     seen: Mutex<Option<Time>>,
-    channels: Mutex<Option<JoinHandle<()>>>,
     span: tracing::Span,
 }
 
@@ -54,17 +54,8 @@ impl Local {
     pub fn new(hub: &Arc<Hub>, name: String) -> Arc<Self> {
         let (home, span) = (hub.agent.home().member(&name), crate::logging::span(&name));
         let state = if marker(&home).exists() { State::Stopped } else { shut(hub) };
-        let (turn, seen, channels) = Default::default();
-        Arc::new(Self {
-            name,
-            home,
-            hub: Arc::downgrade(hub),
-            state: watch::Sender::new(state),
-            turn,
-            seen,
-            channels,
-            span,
-        })
+        let (turn, seen) = Default::default();
+        Arc::new(Self { name, home, hub: Arc::downgrade(hub), state: watch::Sender::new(state), turn, seen, span })
     }
 
     fn hub(&self) -> Result<Arc<Hub>, Failure> {
@@ -90,7 +81,7 @@ impl Local {
         if let Some(agent) = self.open_agent() {
             return Ok(Some(agent));
         }
-        let (hub, mut daemon) = (self.hub()?, self.turn.lock().await);
+        let (hub, mut task) = (self.hub()?, self.turn.lock().await);
         match self.state() {
             State::Open(agent) => return Ok(Some(agent)),
             State::Stopped => return Ok(None),
@@ -99,13 +90,9 @@ impl Local {
         }
         match self.open(&hub, hub.agent.acts(), hub.agent.is_daemon()).await {
             Ok((agent, lock)) => {
-                *daemon = lock;
                 agent.set_peers(hub.peers(&self.name));
-                if hub.agent.is_daemon() {
-                    tokio::spawn(self.clone().beat(agent.clone()).instrument(self.span.clone()));
-                    let channels = crate::channels::serve(agent.clone()).instrument(self.span.clone());
-                    *self.channels.lock() = Some(tokio::spawn(channels));
-                }
+                let live = lock.map(|lock| self.clone().live(agent.clone(), lock).instrument(self.span.clone()));
+                *task = live.map(tokio::spawn);
                 self.set(State::Open(agent.clone()));
                 Ok(Some(agent))
             }
@@ -145,8 +132,9 @@ impl Local {
         tokio::task::spawn_blocking(move || runtime.block_on(open)).await?
     }
 
-    /// Ticks until the agent is closed, and passes on what changes its card.
-    async fn beat(self: Arc<Self>, agent: Arc<Agent>) {
+    /// Ticks, serves its channels and passes on what changes its card, until the agent is closed.
+    /// The lock turns away a daemon of the agent's own meanwhile.
+    async fn live(self: Arc<Self>, agent: Arc<Agent>, _only_daemon: Lock) {
         let mut well = None;
         let relay = agent.events(None).for_each(|(_, event)| {
             let is_news = match &*event {
@@ -160,17 +148,15 @@ impl Local {
             self.hub.upgrade().filter(|_| is_news).inspect(|hub| hub.changed());
             ready(())
         });
-        tokio::join!(agent.heartbeat(), relay);
+        tokio::join!(agent.heartbeat(), channels::serve(agent.clone()), relay);
     }
 
     async fn close(&self, then: State) {
-        let mut daemon = self.turn.lock().await;
+        let mut task = self.turn.lock().await;
         if let State::Open(agent) = self.set(then) {
             _ = tokio::spawn(async move { agent.close().await }.instrument(self.span.clone())).await;
         }
-        let channels = self.channels.lock().take();
-        OptionFuture::from(channels).await;
-        *daemon = None;
+        OptionFuture::from(task.take()).await;
     }
 
     pub async fn retire(self: Arc<Self>) {
@@ -184,7 +170,7 @@ impl Local {
         }
         let (agent, _) = self.open(&*self.hub()?, command.acts(), false).await.map_err(Failure::new)?;
         agent.set_peers(self.hub()?.peers(&self.name));
-        let answer = crate::channels::carry_out(&agent, actor, command).await;
+        let answer = channels::carry_out(&agent, actor, command).await;
         agent.close().await;
         answer
     }
@@ -219,7 +205,7 @@ fn marker(home: &Home) -> PathBuf {
 impl Dispatcher for Local {
     async fn carry_out(self: Arc<Self>, actor: &Actor, command: Command) -> Answer {
         match self.wake().await? {
-            Some(agent) => crate::channels::carry_out(&agent, actor, command).instrument(self.span.clone()).await,
+            Some(agent) => channels::carry_out(&agent, actor, command).instrument(self.span.clone()).await,
             None => self.visit(actor, command).instrument(self.span.clone()).await,
         }
     }

@@ -50,11 +50,6 @@ struct Standing {
 }
 
 impl Job {
-    /// With the time, since a hub whose journal is new counts its tasks from 1 again.
-    fn key(&self) -> String {
-        format!("task {} of {}", self.task.id, self.task.started.timestamp_millis())
-    }
-
     async fn until(&self, holds: impl FnMut(&Standing) -> bool) {
         _ = self.standing.subscribe().wait_for(holds).await;
     }
@@ -179,7 +174,7 @@ impl Hub {
         };
         let background = job.background.get_or_init(|| self.shared.recall(&job.task.prompt)).await.clone();
         let assignment =
-            Assignment { key: job.key(), task: job.task.prompt.clone(), background, ..Assignment::default() };
+            Assignment { key: job.task.key(), task: job.task.prompt.clone(), background, ..Assignment::default() };
         let relay =
             Relay { agent: &agent, actor: &job.task.by, assignment: &assignment, cancel: &job.cancel, is_taken };
         let note = |progress: Progress<'_>| {
@@ -282,9 +277,8 @@ impl Hub {
 
     /// Ends the agent's parts in all open tasks, so that none comes back to life with its home.
     pub(super) async fn withdraw_from(&self, member: Arc<dyn Member>) {
-        let keys: Vec<_> = self.jobs.lock().values().map(|job| job.key()).collect();
-        for key in keys {
-            _ = member.clone().carry_out(&Actor::owner(), Command::Withdraw { key }).await;
+        for task in self.agent.journal().read(|db| db.open_tasks()).unwrap_or_default() {
+            _ = member.clone().carry_out(&Actor::owner(), Command::Withdraw { key: task.key() }).await;
         }
     }
 }

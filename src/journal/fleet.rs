@@ -18,6 +18,13 @@ pub struct OpenTask {
     pub is_cancelled: bool,
 }
 
+impl OpenTask {
+    /// With the time, since a hub whose journal is new counts its tasks from 1 again.
+    pub fn key(&self) -> String {
+        format!("task {} of {}", self.id, self.started.timestamp_millis())
+    }
+}
+
 fn open_task(row: &Row<'_>) -> rusqlite::Result<OpenTask> {
     Ok(OpenTask {
         id: row.get(0)?,

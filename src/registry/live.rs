@@ -79,6 +79,12 @@ impl Live {
         self.refresh(true).0
     }
 
+    /// As of the last look at the files, for what follows a tick.
+    pub fn last(&self) -> Arc<Present> {
+        let last = self.present.lock().clone();
+        last.unwrap_or_else(|| self.present())
+    }
+
     /// With `patient` false an edit counts as settled at once. Also tells how long until one will have settled.
     pub fn refresh(&self, patient: bool) -> (Arc<Present>, Option<Duration>) {
         let mut cached = self.present.lock();

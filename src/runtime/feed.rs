@@ -32,7 +32,7 @@ pub(super) struct Feed {
 
 impl Runtime {
     pub(super) fn note_tick(&self, survey: &Survey) {
-        let (at, zone) = (self.registry.clock.now(), self.registry.live.present().config.zone);
+        let (at, zone) = (self.registry.clock.now(), self.registry.live.last().config.zone);
         let (tick, mut feed) = (self.ticks(), self.feed.lock());
         let idle = survey.started.is_empty();
         let earlier = feed.beats.pop_front_if(|last| idle && last.runs.is_empty()).map_or(0, |last| last.count);

@@ -32,7 +32,7 @@ impl Runtime {
         });
         let (mut was_busy, mut lull, mut shrunk) = (true, Instant::now() + LULL, None);
         loop {
-            let turn = host.ticking.acquire().await;
+            let Some(turn) = self.stop.run_until_cancelled(host.ticking.acquire()).await else { return };
             let (began, mut tick) = (Instant::now(), std::pin::pin!(self.tick(Pass::Heartbeat)));
             let quick = timeout(TURN, &mut tick).await;
             drop(turn);
@@ -41,7 +41,7 @@ impl Runtime {
                 Err(_) => tick.await,
             };
             let (ended, now) = (Instant::now(), self.registry.clock.now());
-            let mut wait = self.registry.live.present().config.settings.runtime.heartbeat_interval;
+            let mut wait = self.registry.live.last().config.settings.runtime.heartbeat_interval;
             match &survey {
                 Ok(survey) => {
                     let until_next = survey.next.map(|next| (next - now).to_std().unwrap_or_default());

@@ -124,7 +124,7 @@ impl Runtime {
 
     /// Follows the last finished tick, so a loop that has died cannot look healthy.
     pub fn health(&self) -> Health {
-        let overdue = self.registry.live.present().config.settings.runtime.heartbeat_interval * 3
+        let overdue = self.registry.live.last().config.settings.runtime.heartbeat_interval * 3
             + std::time::Duration::from_secs(60);
         let vitals = self.vitals.lock();
         if vitals.tick_fault.is_some()
