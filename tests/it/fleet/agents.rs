@@ -196,3 +196,25 @@ async fn further_agents_take_no_further_inotify_instance() {
     let links = files.flat_map(|file| std::fs::read_link(file.unwrap().path()));
     assert_eq!(links.filter(|link| link.to_string_lossy().contains("inotify")).count(), 1);
 }
+
+#[cfg(all(target_os = "linux", feature = "embedded"))]
+#[tokio::test]
+async fn all_agents_share_one_child_for_the_embedded_model() {
+    use std::process::Stdio;
+
+    let rig = hub_of(&["ann", "bob"]).await;
+    rig.stop().await;
+    std::fs::create_dir(rig.path("no-model")).unwrap();
+    rig.write("config/local.yaml", "llm: {backend: embedded, model: ./no-model, base_url: null, planner: auto}\n");
+    let mut run = program::program(rig.home.root(), &["run"]);
+    let child =
+        run.env("XDG_CACHE_HOME", rig.path("cache")).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    until("the daemon", async || rig.home.door().is_some()).await;
+    let task = cli(rig.home.root(), &["fleet", "task", "@ann @bob @hub Hello"]).await.1;
+    let folder = rig.path("no-model").display().to_string();
+    assert!(column(&task["results"], "reply").iter().all(|reply| reply.contains(&folder)), "{task}");
+    let parent = format!("PPid:\t{}\n", child.id().unwrap());
+    let all = std::fs::read_dir("/proc").unwrap().flatten();
+    let statuses = all.flat_map(|process| std::fs::read_to_string(process.path().join("status")));
+    assert_eq!(statuses.filter(|status| status.contains(&parent)).count(), 1);
+}
