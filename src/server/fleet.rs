@@ -5,16 +5,17 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use axum::Json;
 use axum::extract::{Path, Query, Request, State};
-use axum::http::StatusCode;
+use axum::http::header::{ACCEPT, CONTENT_TYPE};
+use axum::http::{HeaderMap, HeaderName, Method, StatusCode};
 use axum::middleware::Next;
-use axum::response::Response;
+use axum::response::{IntoResponse, Redirect, Response};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::front::Refusal;
 use super::guard::Guard;
 use super::rest::{Done, Id, Page};
-use super::route::Route;
+use super::route::{JSON, Route};
 use crate::protocol::command::Command;
 use crate::protocol::dispatcher::{Actor, Answer, Client, Dispatcher, Events};
 use crate::protocol::fleet::{FleetCommand, FleetView};
@@ -45,9 +46,19 @@ pub async fn forward(State(guard): State<Arc<Guard>>, mut request: Request, next
     {
         let member = guard.agent.fleet().and_then(|fleet| fleet.reach(&name));
         let member = member.map_err(|failure| (StatusCode::NOT_FOUND, failure.error))?;
+        let card = Redirect::to(&format!("/fleet?find={name}"));
         client.dispatcher = Arc::new(Through { hub: client.dispatcher.clone(), name, member });
+        let is_visit = request.method() == Method::GET && names(request.headers(), ACCEPT, "text/html");
+        let response = next.run(request).await;
+        // An agent that is away cannot even frame a page. Its card says why.
+        let is_bare = response.status() == StatusCode::CONFLICT && names(response.headers(), CONTENT_TYPE, JSON);
+        return Ok(if is_visit && is_bare { card.into_response() } else { response });
     }
     Ok(next.run(request).await)
+}
+
+fn names(headers: &HeaderMap, header: HeaderName, media: &str) -> bool {
+    headers.get(header).and_then(|value| value.to_str().ok()).is_some_and(|value| value.contains(media))
 }
 
 /// Commands pass the hub's dispatcher, which checks and records them as it does its own.

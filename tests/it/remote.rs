@@ -81,6 +81,8 @@ async fn commands_wait_for_an_agent_that_is_away_and_one_that_is_cut_off_keeps_w
     ann.kill().await;
     let refusal = site.hub.attempt(&["--agent", "ann", "status"]).await.unwrap_err();
     assert!(refusal.contains("ann is offline"), "{refusal}");
+    let visit = site.hub.request(Method::GET, "/agents/ann/runs").header("accept", "text/html").send().await.unwrap();
+    assert_eq!((visit.url().path(), visit.url().query()), ("/fleet", Some("find=ann")));
     let call = json!({ "path": "done.md", "content": "call\n" }).to_string();
     let told = site.hub.attempt(&["--agent", "ann", "tool", "call", "append_file", &call]).await.unwrap_err();
     assert!(told.contains("carried out once it is back"), "{told}");

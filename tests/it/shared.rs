@@ -1,28 +1,23 @@
 //! The memory that a fleet shares.
 
-use std::sync::Arc;
-
 use futures_util::future::join_all;
-use mantisclaw::fleet::Hub;
 use reqwest::Method;
 
 use crate::rig::http::answer;
 use crate::rig::*;
 
 /// With the local agents ann and bob.
-async fn fleet() -> (Rig, Arc<Hub>) {
+async fn fleet() -> Rig {
     let rig = Rig::new("").await;
-    let hub = Hub::attach(&rig.agent().await);
     for name in ["ann", "bob"] {
         rig.run(&["fleet", "spawn", name]).await;
     }
-    (rig, hub)
+    rig
 }
 
 #[tokio::test]
 async fn a_lone_agent_is_offered_none_of_it() {
     let rig = Rig::new("").await;
-    let _hub = Hub::attach(&rig.agent().await);
     rig.run(&["ask", "Hello"]).await;
     assert!(!rig.model.starts()[0].0.to_string().contains("shared"));
     assert!(!rig.run(&["tool", "list"]).await.to_string().contains("shared_"));
@@ -32,7 +27,7 @@ async fn a_lone_agent_is_offered_none_of_it() {
 
 #[tokio::test]
 async fn keys_have_namespaces_and_versions_and_one_of_many_writers_wins() {
-    let (rig, _hub) = fleet().await;
+    let rig = fleet().await;
     for (text, value) in
         [("{\"a\": [1]}", json!({ "a": [1] })), ("-4", json!(-4)), ("1.10", json!("1.10")), ("", json!(""))]
     {
@@ -52,7 +47,7 @@ async fn keys_have_namespaces_and_versions_and_one_of_many_writers_wins() {
 
 #[tokio::test]
 async fn a_lock_that_expired_can_be_taken_and_its_old_holder_cannot_renew_it() {
-    let (rig, _hub) = fleet().await;
+    let rig = fleet().await;
     let take =
         async |version| rig.attempt(&["shared", "set", "lock", "x", "--expires", "10m", "--if-version", version]).await;
     assert_eq!(take("0").await.unwrap()["version"], 1);
@@ -65,7 +60,7 @@ async fn a_lock_that_expired_can_be_taken_and_its_old_holder_cannot_renew_it() {
 
 #[tokio::test]
 async fn bad_input_is_refused_with_its_cause_and_changes_nothing() {
-    let (rig, _hub) = fleet().await;
+    let rig = fleet().await;
     let large = "x".repeat(64_001);
     for (words, cause) in [
         (&["set", " ", "1"][..], "is no key"),
@@ -84,7 +79,7 @@ async fn bad_input_is_refused_with_its_cause_and_changes_nothing() {
 
 #[tokio::test]
 async fn what_one_agent_found_is_shown_to_the_next_as_outside_text() {
-    let (rig, _hub) = fleet().await;
+    let rig = fleet().await;
     rig.model.script(|_| say("The harbour ferry leaves at 07:40."));
     rig.run(&["fleet", "task", "@ann Find out when the harbour ferry leaves"]).await;
     rig.run(&["fleet", "task", "@bob Water the ferns"]).await;
@@ -98,7 +93,7 @@ async fn what_one_agent_found_is_shown_to_the_next_as_outside_text() {
 
 #[tokio::test]
 async fn agents_use_it_through_tools_under_their_own_names() {
-    let (rig, _hub) = fleet().await;
+    let rig = fleet().await;
     rig.model.steps([
         call("load_tools", json!({ "name": "shared" })),
         call("shared_set", json!({ "key": "tides", "value": [6, 18], "if_version": "0" })),
@@ -119,7 +114,7 @@ async fn agents_use_it_through_tools_under_their_own_names() {
 
 #[tokio::test]
 async fn the_routes_write_search_and_delete_and_keep_no_secret() {
-    let (rig, _hub) = fleet().await;
+    let rig = fleet().await;
     rig.write(".env", "BANK_TOKEN=a-very-secret-word\n");
     let served = rig.serve().await;
     let (status, key) = served.post("/api/shared/keys/ops/a%2Fb", json!({ "value": "42", "expires": "1h" })).await;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use futures_util::{StreamExt, stream};
 use serde_json::json;
 
@@ -48,7 +48,7 @@ async fn session(hub: &Arc<Hub>, tether: &Tether, wire: Arc<Wire>) -> Result<()>
                 continue;
             }
         };
-        match next.transpose()? {
+        match next.transpose().context("the broker stopped serving the hub")? {
             None => bail!("the broker closed the hub's subscriptions"),
             Some(Heard::Nobody(agent)) => hub.remotes.find(&agent).iter().for_each(|remote| remote.absent(hub)),
             Some(Heard::Part { subject, sealed, receipt }) => {
@@ -94,7 +94,9 @@ async fn serve(hub: &Arc<Hub>, name: &str, request: Request) -> Reply {
             "another home has joined as {name}. Invite this one under its own name, or void that one with `mantisclaw fleet invite {name} --renew`"
         ))),
         Request::Shared(command) => Ok(json!(hub.shared.seat(name).carry_out(None, command).await?)),
-        Request::Assign { agent, assignment } => {
+        Request::Assign { agent, mut assignment } => {
+            // At depth 0 it would pass for a person's words.
+            assignment.depth = assignment.depth.max(1);
             Ok(json!(hub.peers(name).assign(&agent, assignment).await.map_err(Failure::new)?))
         }
     }

@@ -23,7 +23,7 @@ impl Tether {
         Self { account, state: watch::Sender::new(None) }
     }
 
-    /// Runs `session` on one connection after another. It calls `ready` once it listens.
+    /// Runs `session` on one connection after another. That calls `ready` once it listens.
     pub async fn hold<F: Future<Output = Result<()>>>(&self, session: impl Fn(Arc<Wire>) -> F) {
         let mut pause = FIRST_PAUSE;
         loop {
