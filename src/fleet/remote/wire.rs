@@ -79,7 +79,7 @@ pub struct Account {
 
 pub enum Heard {
     /// One that was kept comes again unless it is acknowledged.
-    Part { subject: String, sealed: Vec<u8>, receipt: Option<Acker> },
+    Part { subject: String, sealed: Vec<u8>, receipt: Option<Box<Acker>> },
     /// A live message to or from this agent found no listener.
     Nobody(String),
 }
@@ -182,7 +182,7 @@ impl Wire {
             Ok(Heard::Part {
                 subject: message.subject.to_string(),
                 sealed: message.payload.into(),
-                receipt: Some(receipt),
+                receipt: Some(Box::new(receipt)),
             })
         });
         Ok(heard.boxed())
