@@ -12,10 +12,17 @@ impl Db<'_> {
         self.all(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
-    /// The runs that are over, have words, and belong to no conversation; each with its start, in milliseconds.
-    pub fn lone_runs(&self) -> Result<Vec<(RunId, i64)>> {
-        let sql = "SELECT id, started FROM runs WHERE ended IS NOT NULL AND NOT rehearsal AND summary != ''
+    /// When the oldest run started, in milliseconds, and the number below which every run is over.
+    pub fn settled_runs(&self) -> Result<(i64, RunId)> {
+        let sql = "SELECT started, ifnull((SELECT min(id) FROM runs WHERE ended IS NULL), (SELECT max(id) FROM runs))
+                   FROM runs ORDER BY id LIMIT 1";
+        Ok(self.first(sql, [], |row| row.try_into())?.unwrap_or_default())
+    }
+
+    /// From this number on, the runs that are over, have words and belong to no conversation; each with its start.
+    pub fn lone_runs(&self, from: RunId) -> Result<Vec<(RunId, i64)>> {
+        let sql = "SELECT id, started FROM runs WHERE id >= ? AND ended IS NOT NULL AND NOT rehearsal AND summary != ''
                    AND parent IS NULL AND NOT EXISTS (SELECT 1 FROM turns WHERE run = runs.id)";
-        self.all(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))
+        self.all(sql, [from], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 }

@@ -13,6 +13,9 @@ use crate::journal::Journal;
 use crate::protocol::run::Cause;
 use crate::protocol::{ConversationId, Redactor, RunId, Time};
 
+/// The card whose stamp is the run up to which the index is known to be right.
+const MARK: &str = "mark";
+
 /// An index of its own, so that no search of the files can come upon it.
 pub struct Chats {
     pub index: Index,
@@ -39,20 +42,32 @@ impl Chats {
     pub fn refresh(&self, anew: bool, redactor: &Redactor) -> Result<Arc<Snapshot>> {
         let turn = self.index.turn()?;
         let snapshot = if anew { turn.clear() } else { turn.open() }?;
-        let (conversations, runs) = self.journal.read(|db| Ok((db.conversation_versions()?, db.lone_runs()?)))?;
         let card = |path, stamp| Card { path, stamp, firm: true, skipped: String::new() };
+        let (oldest, settled) = self.journal.read(|db| db.settled_runs())?;
+        // It changes when old runs are pruned, or the journal is another one. Then every run is compared.
+        let mark = card(format!("{MARK}/{oldest}"), settled);
+        let mut marks = snapshot.cards(MARK)?;
+        let from = marks.remove(&mark.path).map(|old| old.stamp).filter(|from| *from <= settled);
+        let (conversations, runs) =
+            self.journal.read(|db| Ok((db.conversation_versions()?, db.lone_runs(from.unwrap_or(0))?)))?;
         let conversations = conversations.into_iter().map(|(id, version)| {
             (Past::Conversation(id), card(format!("conversation/{id}"), schema::key(&version).cast_signed()))
         });
-        let runs = runs.into_iter().map(|(id, started)| (Past::Run(id), card(format!("run/{id}"), started)));
-        let mut old = snapshot.cards("")?;
+        let runs: Vec<_> = runs.into_iter().map(|(id, started)| (Past::Run(id), card(format!("run/{id}"), started))).collect();
+        let mut old = snapshot.cards("conversation")?;
+        old.extend(marks);
+        for path in from.map_or(vec!["run"], |_| runs.iter().map(|(_, card)| card.path.as_str()).collect()) {
+            old.extend(snapshot.cards(path)?);
+        }
         let stale: Vec<_> =
             conversations.chain(runs).filter(|(_, card)| old.remove(&card.path).as_ref() != Some(card)).collect();
-        if stale.is_empty() && old.is_empty() {
+        if stale.is_empty() && old.is_empty() && from.is_some() {
             return Ok(snapshot);
         }
         let sources = stale.into_iter().map(|(past, card)| Ok(Source { card, passages: self.read(&past, redactor)? }));
-        turn.write(&Vec::from_iter(old.into_keys()), sources)
+        // Last, since a long write commits on its way.
+        let mark = Source { card: mark, passages: Vec::new() };
+        turn.write(&Vec::from_iter(old.into_keys()), sources.chain([Ok(mark)]))
     }
 
     fn read(&self, past: &Past, redactor: &Redactor) -> Result<Vec<Passage>> {
