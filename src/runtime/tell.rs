@@ -114,5 +114,7 @@ pub fn offer_skill(db: &Db<'_>, caller: &Caller, agenda: &Agenda, now: Time) -> 
         "Run {0} looks like a routine. `mantisclaw skill add run:{0}` saves its steps as a skill, which needs no planner.",
         caller.run
     );
-    db.post(&Draft { key: Some("skill offer"), ..caller.draft(agenda, &text, now) }).map(drop)
+    // No contact has this name, so a mere tip rings nobody's phone.
+    let to = &["the dashboard".into()];
+    db.post(&Draft { key: Some("skill offer"), to, ..caller.draft(agenda, &text, now) }).map(drop)
 }
