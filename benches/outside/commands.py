@@ -28,6 +28,8 @@ COMMANDS = [line.strip() for line in """
     agenda run A0 --dry-run | runs | runs --agenda A3 -n 50 --json | why 1 | undo {run} | approvals | grants | messages
     conversation list | conversation show 1 | conversation branch 1 | memory search "{words}"
     memory search --chats "{words}" | skill list | skill run workspace-status | model list | tool list
+    workflow list | workflow run two | channel list | plugin list | user list | key list | key create --role viewer | audit
+    fleet list | fleet agendas | fleet task "@ann Hello" | fleet tasks | shared set a 1 | shared keys | --agent ann status
     tool call read_file '{{"path": "inbox.md"}}' | tool call search_files '{{"query": "{words}"}}'
     """.replace("\n", "|").split("|") if line.strip()]  # fmt: skip
 PAGES = [
@@ -44,6 +46,9 @@ PAGES = [
     "/soul",
     "/prompts",
     "/log",
+    "/workflows",
+    "/fleet",
+    "/audit",
     "/panel/pulse",
     "/panel/chats",
     "/panel/folder",
@@ -78,7 +83,10 @@ class Home:
         agendas = "".join(f"## A{number}\n- every: 30d\nNote what is new.\n" for number in range(AGENDAS))
         hook = "## Hook\n- on: webhook in\n- secret: .env:HOOK\n- paused: true\nNote it.\n"
         (self.root / "identity/agenda.md").write_text(agendas + hook)
+        steps = {"one": {"prompt": "Draft it", "next": ["two"]}, "two": {"prompt": "Check {{ one.output }}"}}
+        (self.root / "WORKSPACE/WORKING/TOOLS/workflows/two.json").write_text(json.dumps({"steps": steps}))
         self.program.run("tick")
+        self.program.run("fleet", "spawn", "ann")
         with self.daemon():
             self.http("/api/chat", {"message": "Hello"})
         if years:

@@ -185,6 +185,9 @@ impl Sink {
 pub fn append(folder: &Path, name: &str, file_bytes: usize, line: &str) -> io::Result<()> {
     fs::create_dir_all(folder)?;
     fs::read_dir(folder)?;
+    // It also panics if another process rotates at the same moment, and hides that it could not open the file.
+    let _turn = fs::File::open(folder).and_then(|folder| folder.lock().map(|()| folder));
+    fs::File::options().append(true).create(true).open(folder.join(name))?;
     let (path, limit) = (folder.join(name), ContentLimit::BytesSurpassed(file_bytes));
     FileRotate::new(path, AppendCount::new(OLD_FILES), limit, Compression::None, None).write_all(line.as_bytes())
 }
