@@ -45,7 +45,10 @@ impl Agent {
             tools: registry.tools.clone(),
             program: registry.program.clone(),
         };
-        Self::open_among(setup, access, Some(self.commons.clone())).await
+        let member = Self::open_among(setup, access, Some(self.commons.clone())).await?;
+        // Setting up a journal fills its cache, and the next member can use that memory.
+        member.journal().read(|db| db.shrink())?;
+        Ok(member)
     }
 
     pub fn set_shared(&self, shared: Option<Arc<dyn SharedMemory>>) {
