@@ -53,7 +53,8 @@ impl Chats {
         let conversations = conversations.into_iter().map(|(id, version)| {
             (Past::Conversation(id), card(format!("conversation/{id}"), schema::key(&version).cast_signed()))
         });
-        let runs: Vec<_> = runs.into_iter().map(|(id, started)| (Past::Run(id), card(format!("run/{id}"), started))).collect();
+        let runs: Vec<_> =
+            runs.into_iter().map(|(id, started)| (Past::Run(id), card(format!("run/{id}"), started))).collect();
         let mut old = snapshot.cards("conversation")?;
         old.extend(marks);
         for path in from.map_or(vec!["run"], |_| runs.iter().map(|(_, card)| card.path.as_str()).collect()) {

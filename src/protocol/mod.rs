@@ -18,6 +18,7 @@ pub mod fleet;
 pub mod import;
 pub mod memory;
 pub mod models;
+mod order;
 pub mod people;
 pub mod plugins;
 mod problem;

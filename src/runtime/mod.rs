@@ -26,6 +26,7 @@ mod runs;
 mod session;
 mod skill;
 mod slack;
+mod supervise;
 mod tell;
 mod tick;
 mod turn;

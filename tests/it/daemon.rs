@@ -3,18 +3,10 @@
 
 use std::path::{Path, PathBuf};
 
-use tokio::process::{Child, Command};
-
-pub use crate::rig::program::{cli, daemon, program};
+use crate::rig::program::{cli, daemon, interrupt};
 use crate::rig::*;
 
 const TASK: &str = "## Errands\n- [ ] Write it\n";
-
-pub async fn interrupt(mut child: Child) {
-    let line = format!("kill -INT {}", child.id().unwrap());
-    Command::new("sh").args(["-c", &line]).status().await.unwrap();
-    assert_eq!(child.wait().await.unwrap().code(), Some(0));
-}
 
 async fn ticked(home: &Path) {
     until("the box", async || std::fs::read_to_string(home.join("identity/agenda.md")).unwrap().contains("[x]")).await;

@@ -6,7 +6,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::daemon::daemon;
+use crate::rig::program::daemon;
 use crate::rig::*;
 
 const ODD: &str = "it's 100%h \"$HOME\" <a&b> \\n";

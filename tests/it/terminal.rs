@@ -6,7 +6,7 @@ use std::process::Stdio;
 
 use tokio::io::AsyncWriteExt;
 
-use crate::daemon::{cli, daemon, interrupt, program};
+use crate::rig::program::{cli, daemon, interrupt, program};
 use crate::rig::*;
 
 /// Its exit status, and what it printed on each stream.

@@ -34,3 +34,9 @@ pub async fn daemon(home: &Path, port: u16) -> Child {
     until("the daemon", async || cli(home, &["status"]).await.1["running"] == true).await;
     child
 }
+
+pub async fn interrupt(mut child: Child) {
+    let line = format!("kill -INT {}", child.id().unwrap());
+    Command::new("sh").args(["-c", &line]).status().await.unwrap();
+    assert_eq!(child.wait().await.unwrap().code(), Some(0));
+}
