@@ -57,7 +57,6 @@ async fn close(mut socket: Socket, code: u16) -> Option<()> {
     socket.close(Some(CloseFrame { code: code.into(), reason: "".into() })).await.ok()
 }
 
-#[expect(clippy::result_large_err, reason = "the handshake's callback has this type")]
 pub async fn gateway(fake: &Fake, stream: TcpStream) -> Option<()> {
     let mut target = String::new();
     let note = |request: &Request, response| {
