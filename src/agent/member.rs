@@ -120,7 +120,7 @@ impl Agent {
             cause: if depth == 0 { Cause::Owner } else { Cause::Assigned { from } },
             ticket: Some(Assignment::ticket(&key)),
             task,
-            level: level.filter(|level| *level < own.security.permission_level),
+            level: level.filter(|level| *level <= own.security.permission_level),
             tokens: tokens.filter(|tokens| *tokens < own.budget.tokens_per_run),
             operator: operator.or(Order::by(actor).operator),
             tainted: tainted || background.is_some(),

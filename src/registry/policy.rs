@@ -50,9 +50,12 @@ impl Call<'_> {
         matches!(order.cause, Cause::Undo(_)) || level as u8 <= most && (level != Level::Reach || self.is_owners())
     }
 
-    /// What the owner allowed in advance is not for an operator: level 3 could reach the owner's token.
+    /// What the owner allowed in advance is not for an operator, since level 3 could reach the owner's token, nor for
+    /// another agent that may only read.
     fn is_owners(&self) -> bool {
-        self.caller.order.operator.is_none()
+        let origin = self.caller.origin();
+        let only_reads = matches!(origin.cause, Cause::Assigned { .. }) && origin.level == Some(1);
+        self.caller.order.operator.is_none() && !only_reads
     }
 
     /// The agenda's `allow` names this tool or its group.

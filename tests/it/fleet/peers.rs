@@ -47,6 +47,8 @@ async fn without_may_query_the_work_is_done_and_the_answer_withheld() {
 #[tokio::test]
 async fn with_may_query_alone_the_other_agent_writes_nothing_unasked() {
     let rig = ann_and_bob().await;
+    rig.write("agents/bob/identity/agenda.md", "## Chat\n- allow: files\n");
+    rig.run(&["fleet", "restart", "bob"]).await;
     rig.run(&["fleet", "allow", "ann", "bob", "--may", "query"]).await;
     rig.run(&["fleet", "task", "@ann Take stock", "--detach"]).await;
     until("the request", async || at(&rig, "bob", &["approvals"]).await[0]["tool"] == "append_file").await;
