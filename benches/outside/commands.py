@@ -158,13 +158,18 @@ class Home:
     def routes(self) -> Iterator[tuple[str, Callable[[], float]]]:
         def once(path: str) -> float:
             return timed(
-                partial(self.http, path.format(id=1, word=self.dice.choice(self.words[:3000])), POSTS.get(path))
+                partial(
+                    self.http,
+                    path.format(id=flow if path.endswith("/workflow") else 1, word=self.dice.choice(self.words[:3000])),
+                    POSTS.get(path),
+                )
             )
 
         def is_plain(path: str, route: Json) -> bool:
             needs = {field["name"] for field in route.get("parameters", []) if field["required"]}
             return needs <= {"id"} and not path.endswith("/events")
 
+        flow = json.loads(self.program.run("workflow", "run", "two", "--json"))["run"]
         described = json.loads(self.http("/api/openapi.json"))["paths"].items()
         reads = [path for path, methods in described if "get" in methods and is_plain(path, methods["get"])]
         return ((path, partial(once, path)) for path in [*reads, *PAGES, *POSTS])

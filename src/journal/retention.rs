@@ -37,6 +37,9 @@ impl Db<'_> {
             "DELETE FROM runs WHERE started < ?1 AND ended < ?1",
             "DELETE FROM usage WHERE at < ?",
             "DELETE FROM sessions WHERE closed < ?",
+            // The latest stays, since its number is a part of keys that must not come again.
+            "DELETE FROM fleet_tasks WHERE ended < ? AND id < (SELECT max(id) FROM fleet_tasks)",
+            "DELETE FROM fleet_delegations WHERE ended < ?",
         ] {
             self.run(sql, [&history])?;
         }

@@ -14,7 +14,7 @@ use crate::llm::repair::{self, Screen};
 use crate::llm::size::{reply_tokens, request_tokens};
 use crate::llm::{Meter, ModelError, OnText, Profile, Purse, Quote, Request, Tag, Wire, schema};
 use crate::protocol::Redactor;
-use crate::protocol::chat::{Message, Reply};
+use crate::protocol::chat::{Message, Reply, Usage};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 /// A longer wait is the caller's business.
@@ -236,7 +236,9 @@ impl Route {
         };
         let answer = link.wire.send(request, &|piece| screen.lock().push(piece)).await;
         let usage = match &answer {
-            Ok(answer) => answer.usage.unwrap_or_else(|| bill.estimate(reply_tokens(&answer.reply))),
+            Ok(answer) => {
+                answer.usage.filter(is_credible).unwrap_or_else(|| bill.estimate(reply_tokens(&answer.reply)))
+            }
             Err(_) => bill.wasted(bill.began.elapsed() >= setup.settings.timeout),
         };
         let reply = answer.and_then(|answer| answer.failure.map_or(Ok(answer.reply), Err));
@@ -262,6 +264,11 @@ impl Route {
         self.setup.redactor.scrub(error.cause_mut());
         error
     }
+}
+
+/// No model takes this much at once, and one wild count would use up the day's budget.
+fn is_credible(usage: &Usage) -> bool {
+    usage.input.saturating_add(usage.output) < 20_000_000
 }
 
 /// Doubles with each retry, give or take a quarter, so that agents that share a server do not return in step.

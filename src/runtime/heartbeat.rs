@@ -49,7 +49,7 @@ impl Runtime {
                         until_next.into_iter().chain(survey.again.map(|again| again - ended)).fold(wait, Duration::min);
                     self.note_tick(survey);
                     was_busy = self.log_tick(survey, was_busy);
-                    if let Some(next) = survey.next
+                    if let Some(next) = survey.clock_time
                         && let Err(error) = alarm.set(host, next, now, &self.poke).await
                     {
                         tracing::warn!("after a sleep, clock times wait for the heartbeat: {error}");
@@ -112,6 +112,7 @@ impl Runtime {
         let Ok(mut survey) = result else { return result };
         let now = if let Pass::WorkOff(now) = pass { now } else { self.registry.clock.now() };
         let (polls, next_poll) = self.start_polls(std::mem::take(&mut survey.sources), now);
+        survey.clock_time = survey.next;
         survey.next = survey.next.into_iter().chain(next_poll).chain(self.tend_session().await).min();
         survey.polls = polls;
         let mut vitals = self.vitals.lock();

@@ -47,6 +47,8 @@ pub struct Survey {
     /// The next clock time, and the next moment at which something will have settled or may be tried again.
     pub next: Option<Time>,
     pub again: Option<Instant>,
+    /// `next` without polls and the session's end, which are not worth an alarm that looks at the clock all day.
+    pub(super) clock_time: Option<Time>,
 }
 
 /// One agenda, as the gate sees it.

@@ -38,7 +38,7 @@ impl Shelf<'_> {
         };
         let cards = spots.iter().map(card).collect();
         let save = || -> std::io::Result<()> {
-            let mut draft = tempfile::NamedTempFile::new_in(&data)?;
+            let mut draft = tempfile::NamedTempFile::with_prefix_in(crate::home::files::DRAFT, &data)?;
             draft.write_all(&serde_json::to_vec(&cards)?)?;
             Ok(draft.persist(data.join(FILE)).map(drop)?)
         };

@@ -70,7 +70,7 @@ async fn a_huge_file_is_followed_read_and_searched_around_in_little_memory() {
 async fn too_many_watched_files_are_reported() {
     let Some(files) = length(None, Some(100_001)) else { return skip("100,001 files are made only at full length") };
     let rig = Rig::with("## All\n- watch: many\nFile them.\n", &[("many/0", "")]).await;
-    (1..files).for_each(|number| std::fs::write(rig.file(&format!("many/{number}")), "x").unwrap());
+    (1..files).for_each(|number| std::fs::write(rig.file(&format!("many/{number}.md")), "x").unwrap());
     assert_ends(&capped(&rig, &["check"]).await, 1, "100,000");
 }
 
