@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -20,17 +21,23 @@ DAY = 86_400
 LEAD = 30
 
 
-def briefly(agent: Contender) -> Figures:
-    answers = [timed(lambda: agent.ask("Hello")) for _ in range(SAMPLES)]
-    first, starts = agent.model.heard[0].size, []
-    for _ in range(SAMPLES):
-        with agent.daemon() as daemon:
-            starts.append(daemon.start_time)
-    return {
-        "first request, bytes": first,
-        "start until health answers, ms": median(starts) * 1000,
-        "one question from the command line, ms": median(answers) * 1000,
-    }
+def start_time(agent: Contender) -> float:
+    with agent.daemon() as daemon:
+        return daemon.start_time
+
+
+def briefly(agents: list[Contender]) -> list[Figures]:
+    """They take turns, so that a slow moment of the machine falls on all alike."""
+    answers = [[timed(partial(agent.ask, "Hello")) for agent in agents] for _ in range(SAMPLES)]
+    starts = [[start_time(agent) for agent in agents] for _ in range(SAMPLES)]
+    return [
+        {
+            "first request, bytes": agent.model.heard[0].size,
+            "start until health answers, ms": median(turn[place] for turn in starts) * 1000,
+            "one question from the command line, ms": median(turn[place] for turn in answers) * 1000,
+        }
+        for place, agent in enumerate(agents)
+    ]
 
 
 def at_rest(agent: Contender, each_minute: bool) -> Figures:
@@ -79,7 +86,7 @@ def main() -> None:
     kinds = list(zip(KINDS, sys.argv[1:], strict=True))
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(6) as pool:
         brief, usual, quick = ([kind(path, Path(scratch, use, kind.name)) for kind, path in kinds] for use in "abc")
-        columns = [briefly(agent) for agent in brief]
+        columns = briefly(brief)
         # Side by side, since nothing that is measured here depends on a free core.
         rests = [
             (pool.submit(at_rest, a, False), pool.submit(at_rest, b, True)) for a, b in zip(usual, quick, strict=True)

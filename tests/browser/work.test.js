@@ -78,7 +78,7 @@ scenario("an identity edit is checked first, and never written over an edit on d
   page.once("dialog", (question) => question.dismiss());
   await open(page, "Runs");
   await press(page, "Save over it");
-  await sees(page.locator("#verdict"), "Saved");
+  await page.locator("#verdict [data-saved]").waitFor();
   assert.equal(rig.read(AGENDA), mine);
 });
 

@@ -54,6 +54,6 @@ scenario("the editor names a fault as I type, and saves a broken workflow only a
   rig.write(FILE, "steps: { other: Edited in vim. }\n");
   await press(page, "Save");
   await press(page, "Save over it");
-  await sees(page.locator("#verdict"), "Saved");
+  await page.locator("#verdict [data-saved]").waitFor();
   assert.equal(rig.read(FILE), NOTE);
 });

@@ -25,7 +25,8 @@ fn heap_kb() -> Option<u64> {
 
 #[tokio::test]
 async fn over_two_months_memory_stays_flat_and_the_journal_levels_off() {
-    let (ticks_a_day, changes_a_day) = length((4, 1), (1440, 24));
+    // Far enough apart for sessions to close, which is when the journal is pruned.
+    let (ticks_a_day, changes_a_day) = length((4, 1), (1440, 12));
     let rig = Rig::new(AGENDAS).await;
     let text = |seed: &str| {
         (0..300).map(|line| format!("{}\n", blake3::hash(format!("{seed}{line}").as_bytes()))).collect::<String>()
