@@ -25,6 +25,7 @@ const RESTING_EVENTS: usize = 32;
 impl Runtime {
     /// Ticks until `shut_down`. A guest is in another agent's process.
     pub async fn heartbeat(self: &Arc<Self>, host: &Host, is_guest: bool) {
+        super::slack::prepare();
         let (files, mut alarm) = (Arc::new(Notify::new()), Alarm::default());
         self.desk.lock().lookout.listen(&host.watchers, {
             let files = files.clone();

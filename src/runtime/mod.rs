@@ -25,7 +25,7 @@ mod run;
 mod runs;
 mod session;
 mod skill;
-mod slack;
+pub mod slack;
 mod supervise;
 mod tell;
 mod tick;

@@ -1,5 +1,15 @@
 //! Giving back the memory that only work needs.
 
+/// Keeps large blocks in mappings of their own. glibc would stop that once one is freed, and then never give back what
+/// indexing has used.
+pub fn prepare() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it has no precondition. The value is the default, and setting it is what keeps it.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 * 1024);
+    }
+}
+
 /// Returns freed heap to the system, and unmaps the program's code, which Linux maps in far larger pieces than a tick runs.
 /// The code stays in the page cache while there is room, so a wake maps it again without reading the disk.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]

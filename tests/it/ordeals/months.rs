@@ -1,6 +1,7 @@
 //! Months of work on a clock that the test moves. Details are kept for 30 days, so the disk can level off only then.
 
 use mantisclaw::journal::FILE;
+use mantisclaw::runtime::slack;
 
 use super::length;
 use crate::rig::*;
@@ -19,6 +20,7 @@ fn journal_bytes(rig: &Rig) -> u64 {
 
 /// The whole process's, and so the agent's only while this test runs alone.
 fn heap_kb() -> Option<u64> {
+    slack::release();
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
     status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.trim_end_matches("kB").trim().parse().ok())
 }
@@ -28,6 +30,8 @@ async fn over_two_months_memory_stays_flat_and_the_journal_levels_off() {
     // Far enough apart for sessions to close, which is when the journal is pruned.
     let (ticks_a_day, changes_a_day) = length((4, 1), (1440, 12));
     let rig = Rig::new(AGENDAS).await;
+    // The ticks here are by hand, so memory is tended here as the heartbeat would.
+    slack::prepare();
     let text = |seed: &str| {
         (0..300).map(|line| format!("{}\n", blake3::hash(format!("{seed}{line}").as_bytes()))).collect::<String>()
     };
