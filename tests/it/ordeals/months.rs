@@ -1,6 +1,9 @@
 //! Months of work on a clock that the test moves. Details are kept for 30 days, so the disk can level off only then.
 
 use mantisclaw::journal::FILE;
+use mantisclaw::protocol::Clock;
+use mantisclaw::protocol::event::Event;
+use mantisclaw::protocol::view::Health;
 use mantisclaw::runtime::slack;
 
 use super::length;
@@ -46,10 +49,15 @@ async fn over_two_months_memory_stays_flat_and_the_journal_levels_off() {
                 rig.put("feed.md", text(&format!("{day} {tick}")).get(..3000).unwrap());
             }
             rig.tick().await;
+            // The heartbeat's own event, which is what pushes old ones out of the 4,096 that are kept.
+            let (at, health) = (rig.clock.now(), Health::Healthy);
+            rig.agent().await.registry().events.publish(Event::Tick { tick, at, started: Vec::new(), open: 0, health });
             rig.clock.pass(&format!("{}s", 86_400 / ticks_a_day));
             rig.model.forget();
         }
         if [2, 32, 62].contains(&day) {
+            // The index comes into use by itself once there are enough notes. This way every mark has it, up to date.
+            rig.run(&["memory", "search", "feed"]).await;
             let (journal, heap, logs) = (journal_bytes(&rig), heap_kb(), bytes_under(&rig, "WORKSPACE/WORKING/LOGS"));
             println!(
                 "day {day}: journal {journal} B, logs {logs} B, notes {} B, heap {heap:?} kB",
